@@ -1,0 +1,27 @@
+"""A device's rating, which is the base of every per-unit value."""
+
+import math
+
+from pydantic import PositiveFloat
+
+from analysis.settings import Settings
+
+
+class Rating(Settings):
+    """`v_base_v` is line-to-line rms. Space vectors are per unit of the peak phase values."""
+
+    f0_hz: PositiveFloat
+    s_base_va: PositiveFloat
+    v_base_v: PositiveFloat
+
+    @property
+    def peak_voltage_v(self) -> float:
+        return self.v_base_v * math.sqrt(2 / 3)
+
+    @property
+    def peak_current_a(self) -> float:
+        return self.s_base_va / (1.5 * self.peak_voltage_v)
+
+    @property
+    def impedance_ohm(self) -> float:
+        return self.v_base_v**2 / self.s_base_va

@@ -1,0 +1,50 @@
+"""Three-phase samples, as the analysis takes them from a bench or a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pydantic import Field
+
+from analysis.arrays import Floats
+from analysis.settings import Settings
+
+CHANNELS = ("va", "vb", "vc", "ia", "ib", "ic")
+
+
+class Samples(Protocol):
+    """Rows of CHANNELS in V and A. An array fits, and so does a reader that leaves the rest on disk."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Evenly spaced phase voltages, and currents out of the device."""
+
+    name: str
+    sample_rate_hz: float
+    samples: Samples
+    # How late each channel is sampled. The samples are as taken: the analysis corrects for it.
+    skew_s: tuple[float, ...] = (0.0,) * len(CHANNELS)
+    # The magnitude at which each channel clips, in V and A, where that is known.
+    full_scale: tuple[float, ...] | None = None
+    # The time of the first sample on the bench's clock.
+    start_s: float = 0.0
+    # What the procedure noted about it, as JSON values. Empty for other tools' files.
+    labels: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.samples) / self.sample_rate_hz
+
+
+class SensorTolerances(Settings):
+    """Bounds on each channel's error, taken as independent and rectangular."""
+
+    voltage_gain_percent: float = Field(0.0, ge=0, le=20)
+    voltage_phase_deg: float = Field(0.0, ge=0, le=20)
+    current_gain_percent: float = Field(0.0, ge=0, le=20)
+    current_phase_deg: float = Field(0.0, ge=0, le=20)

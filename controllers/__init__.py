@@ -1,0 +1,1 @@
+"""Converter models and their control laws."""

@@ -1,0 +1,49 @@
+"""What a converter model is: one set of equations, for simulation and linearisation alike."""
+
+import difflib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from analysis.arrays import Floats
+from analysis.errors import InputError
+
+Equations = Callable[[Floats, complex, Any, Floats], complex]
+
+
+@dataclass(frozen=True)
+class Model:
+    """A controlled voltage behind a coupling impedance, per unit, in a frame that turns at `f0_hz`.
+
+    `equations(x, i, p, dx)` takes the states, the current out of the device and the parameters. It fills
+    `dx` with the states' derivatives and returns the voltage behind the coupling impedance. It is plain
+    Python that numba can compile. Whatever the device is connected to owns the current.
+
+    `parameters` is a NamedTuple of floats with at least `f0_hz`, `rc_pu`, `xc_pu` and `p_ref_pu`, and
+    `v_ref_pu` or `q_ref_pu`. `initial(v, p)` gives the states at no load, in step with the voltage `v`.
+    """
+
+    name: str
+    states: tuple[str, ...]
+    parameters: Any
+    equations: Equations
+    initial: Callable[[complex, Any], Sequence[float]]
+
+    @property
+    def reactive_reference(self) -> str:
+        """The parameter that moves the reactive power."""
+        return "v_ref_pu" if "v_ref_pu" in self.parameters._fields else "q_ref_pu"
+
+    def with_parameters(self, **changes: float) -> Self:
+        for name in changes:
+            if name not in self.parameters._fields:
+                nearest = difflib.get_close_matches(name, self.parameters._fields, n=1, cutoff=0)[0]
+                raise InputError(f"{self.name} has no parameter {name!r}; the nearest is {nearest!r}")
+        floats = {name: float(value) for name, value in changes.items()}
+        return replace(self, parameters=self.parameters._replace(**floats))
+
+
+def current_slope(drop_pu: complex, current_pu: complex, impedance_pu: complex, f0_hz: float) -> complex:
+    """di/dt in 1/s through a series R-L branch with this voltage across it."""
+    return 2 * math.pi * f0_hz / impedance_pu.imag * (drop_pu - impedance_pu * current_pu)

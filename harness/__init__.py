@@ -1,0 +1,23 @@
+"""gridbench's public names. Each loads on first use, so that importing this costs nothing."""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "BenchFault": "instruments.errors",
+    "Check": "analysis.checks",
+    "InputError": "analysis.errors",
+    "Model": "controllers.model",
+    "Rating": "analysis.rating",
+    "Recording": "analysis.recording",
+    "Response": "analysis.response",
+    "Stimulus": "analysis.stimulus",
+    "Tones": "analysis.stimulus",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""The `gridbench` command: one module for each subcommand."""

@@ -1,0 +1,84 @@
+"""The entry point: finds the subcommand, and turns errors into one line and an exit status."""
+
+import importlib
+import json
+import sys
+from typing import NoReturn
+
+import click
+
+from analysis.errors import InputError
+from instruments.errors import BenchFault
+
+BAD_INPUT = 2
+BENCH_FAULT = 4
+
+# The summaries stand here so that --help imports none of the commands.
+COMMANDS = {
+    "demo": "Scan two simulated inverters and judge them against ERCOT.",
+    "init": "Write a lab folder with a bench, a sequence and a test.",
+    "bench": "Check a bench, make it safe, or serve a virtual one.",
+    "run": "Run a sequence on a bench.",
+    "schedule": "Run sequences at set times.",
+    "analyze": "Extract the Jacobian from a run or from files, and judge it.",
+    "step": "Measure and judge a recorded phase or magnitude jump.",
+    "inspect": "List and plot the channels of a file.",
+    "envelope": "Print a grid code's frequency-domain envelopes.",
+    "report": "Write the report of a run, or compare several.",
+    "export": "Write a run's results or captures in another format.",
+    "modes": "Eigenvalues, participation and sweeps of a model or network.",
+    "nyquist": "Stability of a scanned device on a grid.",
+    "pll": "Train, compare, build, deploy and budget the adaptive PLL.",
+}
+
+
+class LazyCommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"harness.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=LazyCommands)
+@click.version_option(package_name="gridbench")
+def gridbench() -> None:
+    """Take a grid inverter from the bench to a verdict.
+
+    Exit status: 0 pass or done, 1 fail, 2 bad usage or input, 3 inconclusive, 4 bench fault or abort.
+    """
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+
+    def stop(message: str, status: int) -> NoReturn:
+        click.echo(f"error: {message}", err=True)
+        if "--json" in arguments:
+            click.echo(json.dumps({"error": message}))
+        sys.exit(status)
+
+    try:
+        sys.exit(gridbench.main(arguments, prog_name="gridbench", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(BAD_INPUT)
+    except click.ClickException as error:
+        stop(error.format_message(), BAD_INPUT)
+    except (InputError, OSError) as error:
+        stop(str(error), BAD_INPUT)
+    except BenchFault as error:
+        stop(str(error), BENCH_FAULT)
+    except click.Abort:
+        stop("interrupted", BENCH_FAULT)
+    except Exception as error:
+        # Python's own status for a crash is 1, which would read as a failed device.
+        sys.excepthook(type(error), error, error.__traceback__)
+        stop(f"{type(error).__name__}: {error}", BENCH_FAULT)

@@ -1,0 +1,1 @@
+"""Bench roles, their drivers, and the virtual bench."""

@@ -1,0 +1,1 @@
+"""Stand-ins on loopback for every instrument, in front of one simulated plant."""

@@ -1,0 +1,1 @@
+"""Test procedures, written against roles and a recorder that is handed in."""

@@ -1,0 +1,84 @@
+"""What a test procedure is, and what it may ask of the bench."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from analysis.codes import Requirement
+from analysis.rating import Rating
+from analysis.recording import Recording, SensorTolerances
+from analysis.settings import Settings
+from analysis.stimulus import Stimulus
+from instruments.limits import Limits
+from instruments.roles import Role
+
+
+@dataclass(frozen=True)
+class BenchFacts:
+    """In a plan the sample rate is the bench file's. In a run it is the one that the instrument reports."""
+
+    rating: Rating
+    limits: Limits
+    tolerances: SensorTolerances
+    sample_rate_hz: float
+
+
+class Rig(Protocol):
+    """A powered bench, with the device connected and dispatched. Time passes by counting samples."""
+
+    @property
+    def facts(self) -> BenchFacts: ...
+
+    @property
+    def bench_time_s(self) -> float: ...
+
+    def play(self, stimulus: Stimulus) -> None:
+        """Queues a stimulus, which starts a fraction of a second later and lasts until the next."""
+
+    def wait(self, duration_s: float) -> None:
+        """Counts from the start of the last stimulus, if that is still to come."""
+
+    def record(
+        self,
+        name: str,
+        duration_s: float,
+        *,
+        stimulus: Stimulus | None = None,
+        before_s: float = 0.0,
+        labels: Mapping[str, Any] | None = None,
+    ) -> Recording:
+        """Stores a capture. With a stimulus, it has at least `before_s` before it and `duration_s` after."""
+
+    def grid_impedance_pu(self) -> complex | None:
+        """Measures what lies between the source and the terminals. None if too little current flows."""
+
+    def instrument(self, role: Role) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The most that a procedure will ask for, so that it can be refused before anything is on."""
+
+    bench_time_s: float
+    recorded_s: float
+    stimuli: tuple[Stimulus, ...] = ()
+
+
+class Procedure(Settings, ABC):
+    """A kind of step. Its fields are the step's own keys in a sequence file."""
+
+    # Beyond those that power the bench up.
+    roles: ClassVar[frozenset[Role]] = frozenset()
+
+    def impedance_pu(self, requirement: Requirement | None) -> complex:
+        """The test impedance to switch in first, if the bench has it."""
+        return 0j
+
+    @abstractmethod
+    def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
+        """Needs no bench. Raises InputError for what the bench cannot do."""
+
+    @abstractmethod
+    def run(self, rig: Rig, requirement: Requirement | None) -> Mapping[str, Any]:
+        """Takes the captures, and returns JSON values for the journal. Verdicts come from the captures."""

@@ -1,0 +1,49 @@
+"""Fixtures for every package's tests."""
+
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+# Before numpy loads: the matrices are small, and threads only fight the other test workers.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+from harness.cli.main import main
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs the gridbench command in this process, from an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return Outcome(stopped.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """Other people's files, which are not part of the project."""
+    folder = os.environ.get("GRIDBENCH_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("GRIDBENCH_REFERENCE_DATA does not name a folder of reference data")
+    return Path(folder)
