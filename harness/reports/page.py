@@ -1,0 +1,106 @@
+"""What every report shares: one offline HTML page, with embedded figures in one style."""
+
+import base64
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.style
+from cycler import cycler
+from markupsafe import Markup
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from harness.json_text import CONVENTIONS
+
+# These stay apart in grey print and for colour-blind readers.
+BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = COLOURS = (
+    "#0b5cad", "#e08a00", "#00866b", "#9b4f96", "#56b4e9", "#c62828", "#667085",
+)  # fmt: skip
+WIDTH_IN = 9.0
+
+_STYLE = {
+    "axes.edgecolor": "#98a2b3",
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "figure.constrained_layout.use": True,
+    "figure.figsize": (WIDTH_IN, 4.0),
+    "font.size": 9,
+    "grid.color": "#e4e7ec",
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 3.5,
+    "svg.hashsalt": "gridbench",
+}
+
+
+@contextmanager
+def plot_style() -> Iterator[None]:
+    """Make each `matplotlib.figure.Figure` inside this. It works as a decorator too."""
+    with matplotlib.style.context(["default", _STYLE]):
+        yield
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Labels a logarithmic axis 1, 2, 5, 10, which also draws quicker than powers of ten."""
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def literal(text: str) -> str:
+    """A user's text as a plot label, where dollar signs would start a formula."""
+    return text.replace("$", r"\$")
+
+
+@plot_style()
+def embed(figure: Figure, description: str) -> Markup:
+    """An `<img>` that holds the figure as SVG. Give dense artists `rasterized=True`."""
+    drawing = io.BytesIO()
+    figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    encoded = base64.b64encode(drawing.getvalue()).decode("ascii")
+    return Markup('<img alt="{}" src="data:image/svg+xml;base64,{}">').format(description, encoded)
+
+
+def _number(value: float | None, spec: str = ".4g", unit: str = "") -> str:
+    if value is None or not math.isfinite(value):
+        return "\N{EN DASH}"
+    text = format(value, f"+z{spec[1:]}" if spec.startswith("+") else f"z{spec}")
+    return f"{text}\N{NO-BREAK SPACE}{unit}".rstrip().replace("-", "\N{MINUS SIGN}")
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("harness.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["number"] = _number
+_TEMPLATES.globals.update(version=version("gridbench"), conventions=CONVENTIONS)
+
+
+def render(template: str, **context: Any) -> str:
+    """Fills a file of `templates/`. One that extends base.html takes `title`, and `virtual` if it was."""
+    return _TEMPLATES.get_template(template).render(**context)
+
+
+def write_page(path: Path, template: str, **context: Any) -> None:
+    page = render(template, **context)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, encoding="utf-8")
