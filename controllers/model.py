@@ -1,13 +1,12 @@
 """What a converter model is: one set of equations, for simulation and linearisation alike."""
 
-import difflib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from analysis.arrays import Floats
-from analysis.errors import InputError
+from analysis.stability.system import check_names
 
 Equations = Callable[[Floats, complex, Any, Floats], complex]
 
@@ -35,11 +34,12 @@ class Model:
         """The parameter that moves the reactive power."""
         return "v_ref_pu" if "v_ref_pu" in self.parameters._fields else "q_ref_pu"
 
+    @property
+    def coupling_pu(self) -> complex:
+        return complex(self.parameters.rc_pu, self.parameters.xc_pu)
+
     def with_parameters(self, **changes: float) -> Self:
-        for name in changes:
-            if name not in self.parameters._fields:
-                nearest = difflib.get_close_matches(name, self.parameters._fields, n=1, cutoff=0)[0]
-                raise InputError(f"{self.name} has no parameter {name!r}; the nearest is {nearest!r}")
+        check_names(self.name, changes, self.parameters._fields)
         floats = {name: float(value) for name, value in changes.items()}
         return replace(self, parameters=self.parameters._replace(**floats))
 

@@ -1,0 +1,1 @@
+"""Small-signal stability: from equations by their modes, and from scans by the Nyquist criterion."""
