@@ -53,6 +53,9 @@ class Source(Protocol):
 
     def output_is_on(self) -> bool: ...
 
+    def measured_voltage_v(self) -> tuple[float, ...] | None:
+        """Rms of each phase by the source's own meter, if it has one: a witness apart from the sensors."""
+
     def trips(self) -> tuple[str, ...]:
         """The protections that are acting. A driver never clears one."""
 

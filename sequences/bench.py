@@ -1,0 +1,57 @@
+"""A bench's instruments, by name and by role."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from analysis.errors import InputError
+from analysis.rating import Rating
+from instruments.errors import BenchFault
+from instruments.limits import Limits
+from instruments.roles import Acquisition, Contactor, Device, Instrument, Role, Source, Waveform
+
+POWER_UP_ROLES: frozenset[Role] = frozenset({"source", "waveform", "acquisition", "contactor", "device"})
+
+
+class Bench:
+    def __init__(self, instruments: Mapping[str, Instrument], rating: Rating, limits: Limits) -> None:
+        self.instruments, self.rating, self.limits = instruments, rating, limits
+        self.roles: dict[Role, Any] = {}
+        holders: dict[Role, str] = {}
+        for name, instrument in instruments.items():
+            for role in sorted(instrument.roles):
+                if role in holders:
+                    raise InputError(
+                        f"instruments.{holders[role]} and instruments.{name} are both the {role}"
+                    )
+                holders[role], self.roles[role] = name, instrument
+        for role in sorted(POWER_UP_ROLES - set(holders)):
+            raise InputError(f"no instrument is the {role}; one with no interface takes a manual driver")
+        self.source: Source = self.roles["source"]
+        self.waveform: Waveform = self.roles["waveform"]
+        self.acquisition: Acquisition = self.roles["acquisition"]
+        self.contactor: Contactor = self.roles["contactor"]
+        self.device: Device = self.roles["device"]
+
+    @property
+    def resources(self) -> list[str]:
+        return sorted({name for instrument in self.instruments.values() for name in instrument.resources})
+
+    @property
+    def manual_instruments(self) -> list[str]:
+        return [name for name, instrument in self.instruments.items() if instrument.needs_operator]
+
+    def connect(self) -> dict[str, str]:
+        """Each instrument's identity."""
+        identities = {}
+        for name, instrument in self.instruments.items():
+            try:
+                identities[name] = instrument.connect()
+            except BenchFault as fault:
+                raise BenchFault(f"instruments.{name}: {fault}") from fault
+        return identities
+
+    def close(self) -> None:
+        for instrument in self.instruments.values():
+            with suppress(BenchFault):
+                instrument.close()
