@@ -1,13 +1,14 @@
 """Grid codes as data: the time-domain limits and the set-up in which they apply."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
 from analysis.settings import Settings
 
 Element = Literal["P/theta", "Q/V"]
+DEFAULT_WINDOW_S = 0.0005
 
 
 class Requirement(Settings):
@@ -15,11 +16,28 @@ class Requirement(Settings):
 
     element: Element
     # The jump: degrees for P/theta, per cent for Q/V.
-    jump: float
+    jump: float = Field(ge=-90, le=90)
     # None when the limit comes from the device's own effective reactance. There is no envelope then.
     peak_pu: PositiveFloat | None = None
-    rise_s: PositiveFloat
-    hold_s: PositiveFloat | None = None
+    # In place of `peak_pu`: the share of what a source behind that reactance would give.
+    peak_share: float | None = Field(None, gt=0, le=1)
+    # As the maker declares it. None fits it to the step.
+    effective_reactance_pu: PositiveFloat | None = None
+    quantity: Literal["power", "current"] = "power"
+    # The bounds on times catch milliseconds typed for seconds.
+    rise_s: float = Field(gt=0, le=0.5)
+    # Whether the rise ends at 90 % of the peak that was measured, or of the one that is required.
+    rise_to: Literal["peak", "required"] = "peak"
+    peak_within_cycles: float = Field(2.0, ge=0.5, le=60)
+    hold_s: float | None = Field(None, gt=0, le=5)
+    decay_s: float | None = Field(None, gt=0, le=5)
+    decay_tolerance: float = Field(0.33, gt=0, lt=1)
+    # As the maker declares it. With it, the decay expected is x / (droop * omega) and not `decay_s`.
+    droop_pu: float | None = Field(None, gt=0, lt=1)
+    settling_s: float | None = Field(None, gt=0, le=5)
+    settling_band: float = Field(0.05, gt=0, lt=1)
+    # Of the causal moving average that the step is read through.
+    window_s: float = Field(DEFAULT_WINDOW_S, ge=0, le=0.1)
     # The envelope's lower edge, for a code with no hold time to derive it from.
     band_start_hz: PositiveFloat | None = None
     damping_ratio: float = Field(1.0, gt=0, le=1)
@@ -28,6 +46,20 @@ class Requirement(Settings):
     # No short-circuit ratio means no test impedance.
     scr: PositiveFloat | None = None
     x_over_r: PositiveFloat = 6.0
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.jump == 0:
+            raise ValueError("jump must not be zero")
+        if (self.peak_pu is None) == (self.peak_share is None):
+            raise ValueError("give one of peak_pu and peak_share")
+        if self.has_envelope and self.hold_s is None and self.band_start_hz is None:
+            raise ValueError("give hold_s or band_start_hz, from which the envelope's band starts")
+        return self
+
+    @property
+    def has_envelope(self) -> bool:
+        return self.peak_pu is not None
 
     @property
     def jump_pu(self) -> float:
@@ -44,4 +76,15 @@ class Requirement(Settings):
 class Code(Settings):
     name: str
     source: str
+    # What the file settles where the code is silent. Reports print these.
+    choices: tuple[str, ...] = ()
     requirements: tuple[Requirement, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _elements_differ(self) -> Self:
+        if len({requirement.element for requirement in self.requirements}) < len(self.requirements):
+            raise ValueError("a code has at most one requirement for each element")
+        return self
+
+    def requirement(self, element: str) -> Requirement | None:
+        return next((each for each in self.requirements if each.element == element), None)
