@@ -5,7 +5,10 @@ import math
 from typing import NamedTuple
 
 from analysis.arrays import Floats
+from controllers import cascade
+from controllers.cascade import regulate
 from controllers.model import Model
+from controllers.power_stage import output_voltage
 
 
 class DroopParameters(NamedTuple):
@@ -13,6 +16,7 @@ class DroopParameters(NamedTuple):
     xf_pu: float = 0.08  # filter inductor
     rf_pu: float = 0.005
     bc_pu: float = 0.05  # filter capacitor
+    rd_pu: float = 0.0  # in series with it
     xc_pu: float = 0.15  # coupling reactor
     rc_pu: float = 0.015
     mp: float = 0.02  # frequency droop
@@ -25,45 +29,30 @@ class DroopParameters(NamedTuple):
     feedforward: float = 0.8  # of the output current
     rv_pu: float = 0.03  # virtual impedance
     xv_pu: float = 0.0
+    delay_s: float = 0.0  # of the modulator
     current_limit_pu: float = 1.5
     p_ref_pu: float = 0.5
     q_ref_pu: float = 0.0
     v_ref_pu: float = 1.0
 
 
-STATES = ("delta", "P", "Q", "phi_d", "phi_q", "gamma_d", "gamma_q", "il_d", "il_q", "vo_d", "vo_q")
-
-
 def equations(x: Floats, i: complex, p: DroopParameters, dx: Floats) -> complex:
-    base_rad_s = 2 * math.pi * p.f0_hz
     turn = complex(math.cos(x[0]), math.sin(x[0]))
     io = i * turn.conjugate()
-    phi, gamma = complex(x[3], x[4]), complex(x[5], x[6])
-    il, vo = complex(x[7], x[8]), complex(x[9], x[10])
-
-    speed_pu = 1 + p.mp * (p.p_ref_pu - x[1])
-    emf_pu = p.v_ref_pu + p.mq * (p.q_ref_pu - x[2])
+    vo = output_voltage(x, io, p)
     power = vo * io.conjugate()
-    dx[0] = base_rad_s * (speed_pu - 1)
+    speed_pu = 1 + p.mp * (p.p_ref_pu - x[1])
+    dx[0] = 2 * math.pi * p.f0_hz * (speed_pu - 1)
     dx[1] = (power.real - x[1]) / p.tf_s
     dx[2] = (power.imag - x[2]) / p.tf_s
-
-    voltage_error = emf_pu - complex(p.rv_pu, p.xv_pu) * io - vo
-    wanted = p.kpv * voltage_error + phi + p.feedforward * io + 1j * p.bc_pu * vo
-    reference = wanted * (p.current_limit_pu / max(abs(wanted), p.current_limit_pu))
-    # Back-calculation keeps the integrator from winding up in the limit.
-    d_phi = p.kiv * (voltage_error + (reference - wanted) / p.kpv)
-    d_gamma = p.kic * (reference - il)
-    bridge = p.kpc * (reference - il) + gamma + 1j * p.xf_pu * il + vo
-    d_il = base_rad_s / p.xf_pu * (bridge - vo - complex(p.rf_pu, speed_pu * p.xf_pu) * il)
-    d_vo = base_rad_s / p.bc_pu * (il - io - 1j * speed_pu * p.bc_pu * vo)
-    dx[3], dx[4], dx[5], dx[6] = d_phi.real, d_phi.imag, d_gamma.real, d_gamma.imag
-    dx[7], dx[8], dx[9], dx[10] = d_il.real, d_il.imag, d_vo.real, d_vo.imag
+    regulate(x, p.v_ref_pu + p.mq * (p.q_ref_pu - x[2]), speed_pu, vo, io, p, dx)
     return vo * turn
 
 
 def initial(v: complex, p: DroopParameters) -> list[float]:
-    return [cmath.phase(v), 0, 0, 0, 0, 0, 0, 0, p.bc_pu * abs(v), abs(v), 0]
+    return [cmath.phase(v), 0, 0, *cascade.at_no_load(abs(v), p)]
 
 
-DROOP = Model("droop", STATES, DroopParameters(), equations, initial)
+DROOP = Model(
+    "droop", ("delta", "P", "Q", *cascade.STATES), DroopParameters(), equations, initial, cascade.POSITIVE
+)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from analysis.arrays import Floats
+from analysis.errors import InputError
 from analysis.stability.system import check_names
 
 Equations = Callable[[Floats, complex, Any, Floats], complex]
@@ -21,6 +22,7 @@ class Model:
 
     `parameters` is a NamedTuple of floats with at least `f0_hz`, `rc_pu`, `xc_pu` and `p_ref_pu`, and
     `v_ref_pu` or `q_ref_pu`. `initial(v, p)` gives the states at no load, in step with the voltage `v`.
+    `positive` names any further parameters that must be above zero.
     """
 
     name: str
@@ -28,6 +30,21 @@ class Model:
     parameters: Any
     equations: Equations
     initial: Callable[[complex, Any], Sequence[float]]
+    positive: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        fields = getattr(self.parameters, "_fields", None)
+        if fields is None or isinstance(self.parameters, type):
+            raise InputError(f"{self.name}: the parameters must be an instance of a NamedTuple")
+        for name in ("f0_hz", "rc_pu", "xc_pu", "p_ref_pu", self.reactive_reference):
+            if name not in fields:
+                either = "v_ref_pu or q_ref_pu" if name == "q_ref_pu" else name
+                raise InputError(f"{self.name} needs a parameter {either}")
+        for name, value in zip(fields, self.parameters, strict=True):
+            if not isinstance(value, int | float) or not math.isfinite(value):
+                raise InputError(f"{self.name}: {name} must be a finite real number, not {value!r}")
+            if value <= 0 and name in ("f0_hz", "xc_pu", *self.positive):
+                raise InputError(f"{self.name}: {name} must be above zero, not {value:g}")
 
     @property
     def reactive_reference(self) -> str:

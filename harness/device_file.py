@@ -7,11 +7,13 @@ from pydantic import Field
 
 from analysis.errors import InputError
 from analysis.settings import Settings
+from controllers.current_source import GFL
 from controllers.droop import DROOP
 from controllers.model import Model
+from controllers.virtual_machine import VSM
 from harness import builtin, toml_file
 
-MODELS = {model.name: model for model in (DROOP,)}
+MODELS = {model.name: model for model in (DROOP, VSM, GFL)}
 
 
 class DeviceFile(Settings):

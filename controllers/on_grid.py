@@ -1,0 +1,102 @@
+"""One model on a source behind an impedance, as a system whose modes can be found."""
+
+import cmath
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from analysis.arrays import Floats
+from analysis.errors import InputError
+from analysis.stability.grid import LineGrid
+from analysis.stability.system import Function, Linearisation, check_names, find_rest, in_use, jacobian
+from controllers.model import Model
+from controllers.small_signal import dispatch, terminal_slopes
+
+_LINE_PARAMETERS = ("scr", "x_over_r", "compensation")
+
+
+@dataclass(frozen=True)
+class OnGrid:
+    """By default the source is stiff. The parameters are the model's, the line's and `grid_v_pu`."""
+
+    model: Model
+    scr: float = math.inf
+    x_over_r: float = 6.0
+    compensation: float = 0.0
+    grid_v_pu: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.grid_v_pu < math.inf:
+            raise InputError(f"grid_v_pu must be above zero, not {self.grid_v_pu:g}")
+        if self.line.capacitor_pu == 0 and self.compensation:
+            raise InputError("compensation is a share of the grid's reactance: give the grid an scr")
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def line(self) -> LineGrid:
+        return LineGrid(self.model.parameters.f0_hz, self.scr, self.x_over_r, self.compensation)
+
+    @property
+    def values(self) -> Mapping[str, float]:
+        grid = {name: getattr(self, name) for name in (*_LINE_PARAMETERS, "grid_v_pu")}
+        return {**grid, **self.model.parameters._asdict()}
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        capacitor = ("series_capacitor_d", "series_capacitor_q") if self.compensation else ()
+        return (*self.model.states, "i_d", "i_q", *capacitor)
+
+    def with_parameters(self, **changes: float) -> Self:
+        check_names(self.name, changes, self.values)
+        own = {name: changes.pop(name) for name in self.model.parameters._fields if name in changes}
+        return replace(self, model=self.model.with_parameters(**own), **changes)
+
+    def dispatched(self, v_pu: float, p_pu: float, q_pu: float) -> Self:
+        """With the references and the source set so that the terminals are at this operating point."""
+        point = dispatch(self.model, v_pu, p_pu, q_pu)
+        source_pu = v_pu - self.line.fundamental_pu * point.current_pu
+        return replace(self, model=point.model, grid_v_pu=abs(source_pu))
+
+    def equations(self) -> Function:
+        """The derivatives as a function of the states."""
+        model, line = self.model, self.line
+        series_pu, base_rad_s = line.series_pu, 2 * math.pi * line.f0_hz
+        if not self.compensation:
+            return lambda z: terminal_slopes(model, z, self.grid_v_pu, series_pu)
+
+        def compensated(z: Floats) -> Floats:
+            capacitor = complex(z[-2], z[-1])
+            slope = base_rad_s * (line.capacitor_pu * complex(z[-4], z[-3]) - 1j * capacitor)
+            rest = terminal_slopes(model, z[:-2], self.grid_v_pu + capacitor, series_pu)
+            return np.append(rest, (slope.real, slope.imag))
+
+        return compensated
+
+    def at_rest(self) -> Floats:
+        """The states at the operating point that is reached from no load."""
+        guess = np.zeros(len(self.states))
+        guess[: len(self.model.states)] = self.model.initial(complex(self.grid_v_pu), self.model.parameters)
+        grid = "a stiff source" if self.scr == math.inf else f"SCR {self.scr:.4g}"
+        what = f"{self.name} at p_ref_pu = {self.model.parameters.p_ref_pu:.4g} on {grid}"
+        return find_rest(self.equations(), guess, self.states, what)
+
+    def linearise(self) -> Linearisation:
+        rest, equations = self.at_rest(), self.equations()
+        matrix = jacobian(equations, rest)
+        used = in_use(matrix)
+        current = complex(*rest[len(self.model.states) :][:2])
+        voltage = self.grid_v_pu + self.line.fundamental_pu * current
+        power = voltage * current.conjugate()
+        point = {"v_pu": abs(voltage), "p_pu": power.real, "q_pu": power.imag}
+        return Linearisation(
+            states=tuple(self.states[index] for index in used),
+            matrix=matrix[np.ix_(used, used)],
+            operating_point={**point, "angle_deg": math.degrees(cmath.phase(voltage))},
+            residual=float(abs(equations(rest)).max()),
+        )
