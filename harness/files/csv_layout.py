@@ -1,0 +1,148 @@
+"""CSV and its kin: finds the separator, names, units and clock, whatever stands above the data."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from analysis.errors import InputError
+from harness.files import limits, names
+from harness.files.text import Dialect, Rows, chunks
+from harness.files.waveforms import Block, Channel, Waveforms
+
+HEAD_LINES = 1000
+_DELIMITERS = ("\t", ";", ",", "|", None)
+_NAME_KEYS = ("tracename", "label", "labels", "name", "channelname")
+_UNIT_KEYS = ("vunit", "verticalunit", "verticalunits", "unit", "units", "yunitlabel")
+STEP_KEYS = {"increment", "tinc", "sampleinterval", "samplinginterval", "samplingperiod", "sampleperiod"}
+STEP_KEYS |= {"hresolution", "deltax", "deltat", "dt", "timestep", "tinterval", "xincrement"}
+RATE_KEYS = ("samplerate", "samplingrate", "samplefrequency", "samplingfrequency", "fs", "sampleratehz")
+_START_KEYS = ("start", "t0", "hoffset", "x0")
+_RATE_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
+
+Cells = list[str]
+
+
+def read_csv(path: Path) -> list[Waveforms]:
+    with closing(chunks(path)) as source:
+        head = next(source, (1, []))[1][:HEAD_LINES]
+    dialect, sample = _dialect(path, head)
+    limits.refuse_over(path, max(map(len, sample)), limits.MAX_CHANNELS, "channels")
+    seen = Counter(k for row in sample for k, cell in enumerate(row) if dialect.number(cell) is not None)
+    numeric = sorted(k for k, count in seen.items() if 2 * count >= max(seen.values()))
+    table = [dialect.cells(line) for line in head]
+    keyed = numeric[0] == 1 and not any(row[0] for row in sample)
+    first = next((k for k, row in enumerate(table) if _is_data(row, numeric, dialect, keyed)), None)
+    if first is None:
+        raise InputError(f"{path}: no rows of numbers in its first {HEAD_LINES} lines")
+    width = Counter(map(len, sample)).most_common(1)[0][0]
+    rows = Rows(path, dialect, first + 1, max(width, numeric[-1] + 1), numeric[-1] + 1)
+    above = [dialect.cells(re.sub(r"^ *(?:[#%]+|//) *(?=[^,;\t])", "", line)) for line in head[:first]]
+    columns = _columns(rows, above, numeric, keyed)
+    cells = list(columns)
+
+    def read(wanted: Sequence[int]) -> Iterator[Block]:
+        return rows.read([cells[column] for column in wanted])
+
+    return [Waveforms(path, "CSV", tuple(columns.values()), read, *_clock(above, dialect), place_name="line")]
+
+
+def _dialect(path: Path, head: list[str]) -> tuple[Dialect, list[Cells]]:
+    """The reading that finds most numbers in the last lines of the head, and those of them that are data."""
+    lines = [line for line in head if re.search(r"\d", line)][-30:]
+    best: tuple[tuple[int, int], Dialect, list[Cells]] | None = None
+    for delimiter in _DELIMITERS:
+        rows = [Dialect(delimiter).cells(line) for line in lines]
+        for dialect in (Dialect(delimiter), Dialect(delimiter, decimal_comma=True)):
+            counts = [sum(dialect.number(cell) is not None for cell in row) for row in rows]
+            score = sum(counts), -sum(bool(cell) for row in rows for cell in row)
+            if score[0] and (best is None or score > best[0]):
+                data = [row for row, count in zip(rows, counts, strict=True) if 2 * count > max(counts)]
+                best = score, dialect, data[len(data) // 2 :]
+    if best is None:
+        raise InputError(f"{path}: no rows of numbers in its first {HEAD_LINES} lines")
+    return best[1:]
+
+
+def _at(row: Cells, column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def _is_data(row: Cells, numeric: list[int], dialect: Dialect, keyed: bool) -> bool:
+    """`keyed` is for files whose first column holds only the preamble's keys."""
+    lead = _at(row, 0 if keyed else numeric[0])
+    if lead and (keyed or dialect.number(lead) is None):
+        return False
+    return 2 * sum(dialect.number(_at(row, column)) is not None for column in numeric) >= len(numeric)
+
+
+def key_of(text: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", text.lower())
+
+
+def _columns(rows: Rows, above: list[Cells], numeric: list[int], keyed: bool) -> dict[int, Channel]:
+    """The channels, by their cell in a row."""
+
+    def share(row: Cells) -> float:
+        return sum(bool(_at(row, column)) for column in numeric) / len(numeric)
+
+    def is_units(row: Cells) -> bool:
+        known = sum(bool(names.parse_unit(_at(row, column))) for column in numeric)
+        return key_of(row[0]) in _UNIT_KEYS or (2 * known >= len(numeric) and understood(row) <= 1)
+
+    def understood(row: Cells) -> int:
+        channels = [Channel(*names.split_unit(cell)) for cell in row]
+        return sum(bool(names.is_time(channel) or names.meanings(channel)) for channel in channels)
+
+    wide = [row for row in above if share(row) >= 0.5 and sum(map(bool, row)) >= min(2, len(numeric))]
+    unit_row = next((row for row in reversed(wide) if is_units(row)), [])
+    titles = [row for row in wide if row is not unit_row and (not keyed or key_of(row[0]) in _NAME_KEYS)]
+    # Of several rows of headings, the one that names most; of equals, the nearest to the data.
+    name_row = max(reversed(titles), key=understood, default=[])
+    if name_row and len(name_row) <= numeric[-1]:
+        hint = ". Are there decimal commas between the commas?" if rows.dialect.delimiter == "," else ""
+        raise InputError(
+            f"{rows.path}, line {rows.first_line}: {rows.filled} cells under {len(name_row)} headings{hint}"
+        )
+    if unit_row and key_of(unit_row[0]) in _UNIT_KEYS:
+        unit_row = ["", *unit_row[1:]]
+    # A named column with no numbers is kept: its phase must not be taken for one that was never measured.
+    named = [
+        k for k, cell in enumerate(name_row[: rows.width]) if names.meanings(Channel(*names.split_unit(cell)))
+    ]
+    columns = {}
+    for number, column in enumerate(sorted({*numeric, *named}), 1):
+        name, unit = names.split_unit(_at(name_row, column))
+        columns[column] = Channel(name or f"column {number}", unit or _at(unit_row, column).strip("[]()"))
+    return columns
+
+
+def _facts(above: list[Cells]) -> Iterator[tuple[str, str]]:
+    """Whatever may be a key and its value: within a cell, side by side, or one above the other."""
+    for row, below in zip(above, [*above[1:], []], strict=False):
+        for column, cell in enumerate(row):
+            key, *value = re.split("[=:]", cell, maxsplit=1)
+            yield key, "".join(value)
+            yield key, " ".join(row[column + 1 : column + 2])
+            yield key, _at(below, column)
+
+
+def _clock(above: list[Cells], dialect: Dialect) -> tuple[float | None, float]:
+    rate_hz, start_s = None, 0.0
+    for heading, text in _facts(above):
+        name, unit = names.split_unit(heading)
+        key = key_of(name)
+        parts = re.fullmatch(r"([-+\d.,]+(?:e[-+]?\d+)?) ?(\S*)", text.strip(), re.IGNORECASE)
+        if key not in (*RATE_KEYS, *STEP_KEYS, *_START_KEYS) or not parts:
+            continue
+        value, unit = dialect.number(parts[1]), parts[2] or unit
+        seconds = names.parse_unit(unit or "s")
+        hertz = re.fullmatch(r"([kmg]?)(?:hz|sa?/s|sps|samples/s)|", unit.lower())
+        if value and key in RATE_KEYS and hertz:
+            rate_hz = abs(value) * _RATE_PREFIXES[hertz[1] or ""]
+        elif value and key in STEP_KEYS and seconds:
+            rate_hz = float(f"{1 / abs(value * seconds.factor):.15g}")
+        elif value and key in _START_KEYS and seconds:
+            start_s = value * seconds.factor
+    return rate_hz, start_s

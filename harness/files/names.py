@@ -1,0 +1,114 @@
+"""What a channel's name and unit say that it measures."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from harness.files.waveforms import Channel
+
+# A capital M is milli too: headers get upper-cased, and nobody records megavolts. The replacement character
+# is what a micro sign from a Windows code page turns into.
+_PREFIXES = {"": 1.0, "k": 1e3, "kilo": 1e3, "m": 1e-3, "milli": 1e-3, "n": 1e-9, "nano": 1e-9}
+_PREFIXES |= dict.fromkeys(("u", "\u03bc", "\ufffd", "micro"), 1e-6)
+_UNIT = re.compile(
+    rf"({'|'.join(_PREFIXES)})(?:(?P<v>v|volts?)|(?P<i>a|amps?|amp[eè]res?)|(?P<t>s|secs?|seconds?))"
+)
+_TIME = re.compile(
+    r"(?:\w+_)?(?:t|time|times|tout|timestamps?|zeit|temps|tiempo|seconds?)|time_\w+|x_axis|x_value"
+)
+_COUNTER = re.compile(r"sequence|index|samples?(?:_no|_number|_index)?")
+
+_QUANTITY = (
+    r"(?:(?P<v>voltage|volts?|spannung|tension|[vue])|(?P<i>current|curr|amps?|strom|courant|i|a(?=\d)))"
+)
+_ONE_PHASE = r"(?:l?[123]|[abcrstuvw])"
+_PHASE = rf"(?:ph(?:ase)?_?)?(?P<first>{_ONE_PHASE})(?:_?(?:(?P<second>{_ONE_PHASE})|[nge]))?"
+_BEFORE, _AFTER = r"(?P<before>(?:[^_]+_)*?)", r"(?P<after>(?:_[^_]+)*)"
+# Only short or known words may be glued on, or Input1 would be a current.
+_WHERE = r"(?P<where>(?:[a-z]{1,3}|grid|conv|term|meas|load|line)??(?:abc)?\d*(?:_[^_]+)*?)"
+_SHAPES = [
+    re.compile(shape)
+    for shape in (
+        rf"{_BEFORE}{_QUANTITY}_?{_PHASE}{_AFTER}",  # Va, U_L1-N, Vab_pcc
+        rf"{_BEFORE}{_QUANTITY}_?(?P<first>[abc])(?P<second>[abc])?(?P<after>\d+|[a-z]{{3,4}})",  # Va1, Iainv
+        rf"{_BEFORE}{_PHASE}_{_QUANTITY}{_AFTER}",  # Phase A voltage
+        rf"{_BEFORE}{_QUANTITY}{_WHERE}_{_PHASE}",  # Igrid_a, Vabc:1
+        rf"{_BEFORE}{_QUANTITY}{_WHERE}(?P<first>[abc123])",  # Vga
+    )
+]
+_ALPHABETS = ("abc", "123", "rst", "uvw")
+_NOT_A_WAVEFORM = re.compile(r"rms|ref|avg|mean|thd|angle|(?:^|_)(?:ang|mag|min|max|peak|pk|dc)(?:_|$)")
+
+
+class Unit(NamedTuple):
+    # "v", "i", "t" or "pu".
+    quantity: str
+    factor: float
+
+
+class Meaning(NamedTuple):
+    # Such as "va", "vbc" or "ic".
+    role: str
+    # The rest of the name, which the channels of one three-phase set share.
+    family: str
+
+
+def _words(text: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
+
+
+def parse_unit(text: str) -> Unit | None:
+    text = unicodedata.normalize("NFKC", text).lower().strip(" []().")
+    if text in ("pu", "p.u", "per unit"):
+        return Unit("pu", 1.0)
+    match = _UNIT.fullmatch(text)
+    return Unit(str(match.lastgroup), _PREFIXES[match[1]]) if match else None
+
+
+def split_unit(heading: str) -> tuple[str, str]:
+    """`Ia [kA]`, `Ia (kA)`, `Ia/kA`, `Ia in kA` and `Ia_kA` as a name and a unit."""
+    heading = " ".join(heading.split())
+    if match := re.fullmatch(r"(.+?)[ _]?[\[({] ?([^\[\](){}]*?) ?[\])}]", heading):
+        # Vabc(1) and V(a) name a phase.
+        names_phase = match[2].isdigit() or (len(match[1]) == 1 and match[2] in ("a", "b", "c"))
+        return (heading, "") if names_phase else (match[1], match[2])
+    match = re.fullmatch(r"(.+?)(?: in | ?/ ?|, ?|[ _])([^ _/]+)", heading)
+    if match and (unit := parse_unit(match[2])):
+        # In I_A and U_V the last letter is the phase.
+        rest = Channel(match[1])
+        if len(match[2]) > 1 or is_time(rest) or any(role[0] == unit.quantity for role, _ in meanings(rest)):
+            return match[1], match[2]
+    return heading, ""
+
+
+def is_time(channel: Channel) -> bool:
+    name = _words(channel.name)
+    # U_T is the voltage of phase T.
+    return bool(_TIME.fullmatch(name)) and not (name.endswith("_t") and meanings(channel))
+
+
+def is_counter(channel: Channel) -> bool:
+    return any(_COUNTER.fullmatch(_words(text)) for text in (channel.name, channel.unit))
+
+
+def meanings(channel: Channel) -> list[Meaning]:
+    """Every way to read it: Va_2 is phase a of one set or phase 2 of another. The other channels decide."""
+    name = _words(channel.name)
+    # The shapes backtrack, so their time grows fast with a name's length.
+    if _NOT_A_WAVEFORM.search(name) or len(name) > 80:
+        return []
+    readings = [match.groupdict("") for shape in _SHAPES if (match := shape.fullmatch(name))]
+    unit, phase = parse_unit(channel.unit), re.fullmatch(_PHASE, _words(channel.phase))
+    if not readings and unit and unit.quantity in ("v", "i") and phase:
+        readings.append(phase.groupdict("") | {unit.quantity: unit.quantity})
+    return list(dict.fromkeys(filter(None, map(_from_parts, readings))))
+
+
+def _from_parts(parts: dict[str, str]) -> Meaning | None:
+    quantity = "v" if parts.get("v") else "i"
+    phases = (parts["first"] + parts.get("second", "")).replace("l", "")
+    alphabet = next((letters for letters in _ALPHABETS if set(phases) <= set(letters)), None)
+    if alphabet is None or len(set(phases)) < len(phases) or (quantity == "i" and len(phases) > 1):
+        return None
+    family = "|".join([alphabet, *(parts.get(key, "") for key in ("before", quantity, "where", "after"))])
+    return Meaning(quantity + phases.translate(str.maketrans(alphabet, "abc")), family)

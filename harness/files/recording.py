@@ -1,0 +1,187 @@
+"""From any waveform file to a Recording."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from analysis.arrays import Floats
+from analysis.errors import InputError
+from analysis.rating import Rating
+from analysis.recording import Recording, Samples
+from harness.files import limits, names
+from harness.files.disk_rows import DiskRows
+from harness.files.formats import open_waveforms
+from harness.files.options import ChannelOptions
+from harness.files.resample import resample
+from harness.files.stamps import Clock, find_clock
+from harness.files.waveforms import Block, Waveforms
+from harness.files.wiring import Wiring, find_column, find_wiring, listing, unit_factor
+
+# Oscilloscopes write 9.9e37 for a sample past their range.
+OVERRANGE = 1e30
+AS_IT_IS = ChannelOptions()
+
+
+@dataclass(frozen=True)
+class _Mixed:
+    measured: Samples
+    mixing: Floats
+
+    def __len__(self) -> int:
+        return len(self.measured)
+
+    def __getitem__(self, rows: slice, /) -> Floats:
+        return self.measured[rows] @ self.mixing
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """Time is `start_s + step_s * x`, where x is a column's value, or else the row's index."""
+
+    column: int | None
+    start_s: float
+    step_s: float
+
+
+def read_recording(
+    path: str | os.PathLike[str], options: ChannelOptions = AS_IT_IS, rating: Rating | None = None
+) -> Recording:
+    """Reads a waveform file of any format. `rating` is needed only for channels in per unit."""
+    with open_waveforms(Path(path)) as tables:
+        table, wiring = choose_table(tables, options, rating)
+        axis = find_time_axis(table, options)
+        if axis is None:
+            raise InputError(f"{path}: no time column and no sample rate. Give --map t=NAME or --sample-rate")
+        stamps, measured = _load(table, wiring, axis, options)
+    if axis.column is None:
+        clock = Clock(float(stamps[:1][0, 0]), options.sample_rate_hz or table.sample_rate_hz or 0.0)
+    else:
+        clock = find_clock(stamps, table.error_at)
+
+    channels = [table.channels[column] for column in wiring.columns.values()]
+    skew_s = np.array([channel.skew_s for channel in channels])
+    rate_hz = clock.sample_rate_hz if clock.even else float(f"{clock.sample_rate_hz:.2g}")
+    # Channels can be added up only once they are simultaneous.
+    if not clock.even or (skew_s.any() and not wiring.is_direct):
+        measured, skew_s = resample(stamps, measured, rate_hz, skew_s), 0 * skew_s
+    if not wiring.is_direct:
+        return Recording(str(path), rate_hz, _Mixed(measured, wiring.mixing), start_s=clock.start_s)
+    full_scale = [
+        abs(factor * (one.full_scale or 0)) for one, factor in zip(channels, wiring.factors, strict=True)
+    ]
+    whole = options.start_s is None and options.stop_s is None
+    return Recording(
+        str(path),
+        rate_hz,
+        measured,
+        skew_s=tuple(skew_s.tolist()),
+        full_scale=tuple(map(float, full_scale)) if all(full_scale) else None,
+        start_s=clock.start_s,
+        labels=table.labels if whole else {},
+    )
+
+
+def choose_table(
+    tables: Sequence[Waveforms], options: ChannelOptions, rating: Rating | None
+) -> tuple[Waveforms, Wiring]:
+    usable, errors = [], []
+    for table in tables:
+        try:
+            usable.append((table, find_wiring(table, options, rating)))
+        except InputError as error:
+            errors.append(error)
+    if not usable:
+        raise errors[0]
+    if len(usable) > 1:
+        sets = "; ".join(listing(table, wiring.columns.values()) for table, wiring in usable)
+        raise InputError(
+            f"{tables[0].path}: more than one recording: {sets}. Choose with --map v=PART_OF_THE_NAME"
+        )
+    return usable[0]
+
+
+def find_time_axis(table: Waveforms, options: ChannelOptions) -> TimeAxis | None:
+    if options.sample_rate_hz:
+        return TimeAxis(None, table.start_s, 1 / options.sample_rate_hz)
+    column = find_column(table, options.map["t"]) if "t" in options.map else _time_column(table)
+    if column is not None and not (names.is_counter(table.channels[column]) and "t" not in options.scale):
+        return TimeAxis(column, 0.0, unit_factor(table, column, "t", options, None))
+    if table.sample_rate_hz:
+        counters = [k for k, channel in enumerate(table.channels) if channel.unit.lower() == "sequence"]
+        return TimeAxis(counters[0] if counters else None, table.start_s, 1 / table.sample_rate_hz)
+    return None
+
+
+def _time_column(table: Waveforms) -> int | None:
+    units = [names.parse_unit(channel.unit) for channel in table.channels]
+    in_seconds = [k for k, unit in enumerate(units) if unit and unit.quantity == "t"]
+    named = [k for k, channel in enumerate(table.channels) if names.is_time(channel)]
+    # Beside a column of dates there is often one of seconds, with finer steps.
+    for candidates in ([k for k in named if k in in_seconds], named, [k for k in in_seconds if k == 0]):
+        if candidates:
+            return min(candidates, key=lambda k: len(table.channels[k].name))
+    if table.sample_rate_hz or table.channels[0].unit or names.meanings(table.channels[0]):
+        return None
+    # A first column with no telling name is time if it rises, and is not just counting rows.
+    first = next(table.read([0]), None)
+    steps = np.diff(first.values[:, 0]) if first else np.zeros(0)
+    return 0 if steps.any() and np.all(steps >= 0) and not np.all(steps == 1) else None
+
+
+def timed_blocks(
+    table: Waveforms, columns: Sequence[int], axis: TimeAxis, options: ChannelOptions
+) -> Iterator[tuple[Floats, Block]]:
+    """The times and rows between the options' start and stop. A time column comes last in the block."""
+    count = 0
+    for block in table.read([*columns] if axis.column is None else [*columns, axis.column]):
+        index = count + np.arange(len(block.places))
+        count += len(index)
+        limits.refuse_over(table.path, count, limits.MAX_SAMPLES, "samples or more")
+        time_s = axis.start_s + axis.step_s * (index if axis.column is None else block.values[:, -1])
+        outside = np.zeros(len(index), dtype=bool)
+        if options.start_s is not None:
+            outside |= time_s < options.start_s
+        if options.stop_s is not None:
+            outside |= time_s > options.stop_s
+        if not outside.any():
+            yield time_s, block
+        elif not outside.all():
+            yield time_s[~outside], Block(block.places[~outside], block.values[~outside], block.texts)
+
+
+def _load(
+    table: Waveforms, wiring: Wiring, axis: TimeAxis, options: ChannelOptions
+) -> tuple[DiskRows, DiskRows]:
+    """Rows of time and place, and rows of the measured values in V and A."""
+    columns = list(wiring.columns.values())
+    stamps, measured = DiskRows(2), DiskRows(len(columns))
+    for time_s, block in timed_blocks(table, columns, axis, options):
+        usable = np.abs(block.values) < OVERRANGE
+        if not usable.all():
+            row, k = np.argwhere(~usable)[0].tolist()
+            name = table.channels[columns[k] if k < len(columns) else axis.column or 0].name
+            raise table.error_at(block.places[row], f"{name!r} {_fault(block, row, k)}")
+        stamps.append(np.column_stack([time_s, block.places]))
+        measured.append(block.values[:, : len(columns)] * wiring.factors)
+    if len(stamps) < 2:
+        window = "" if options.start_s is None and options.stop_s is None else " between --start and --stop"
+        raise InputError(f"{table.path}: fewer than two samples{window}")
+    return stamps, measured
+
+
+def _fault(block: Block, row: int, column: int) -> str:
+    text = block.texts.get((int(block.places[row]), column))
+    if text is None:
+        value = block.values[row, column]
+        return "has no value (NaN)" if np.isnan(value) else f"is {value:g}, which marks a sample out of range"
+    if not text:
+        return "is an empty cell"
+    marks = (
+        " with this file's decimal mark"
+        if text.replace(",", "").replace(".", "").lstrip("-").isdigit()
+        else ""
+    )
+    return f"is {text[:40]!r}, which is not a number{marks}"

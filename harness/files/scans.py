@@ -1,0 +1,129 @@
+"""Admittance scans from other tools, and from gridbench's own exports, in gridbench's conventions."""
+
+import os
+import re
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from analysis.arrays import Complexes, Floats
+from analysis.errors import InputError
+from analysis.rating import Rating
+from analysis.response import OperatingPoint, Response
+from harness.files import limits
+from harness.files.csv_layout import HEAD_LINES, read_csv
+from harness.files.text import chunks, small_file_lines
+
+SCAN_FORMATS = ("ztool", "imtb")
+# Z-tool's q axis lags d. The same signs convert both ways.
+ZTOOL_SIGNS = np.array([[1, -1], [-1, 1]])
+_ZTOOL_FIELD = re.compile(r"\(([^()]*j)\)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class AdmittanceScan:
+    """-I = Y V in siemens, q leading d, at rising frequencies. Matrices have shape (frequencies, 2, 2)."""
+
+    name: str
+    format: str
+    frequency_hz: Floats
+    admittance_s: Complexes
+
+    def response(self, rating: Rating, operating_point: OperatingPoint | None = None) -> Response:
+        if operating_point is None:
+            raise InputError(f"{self.name}: the scan holds no operating point. Give --operating-point V,P,Q")
+        return Response(
+            rating.f0_hz, self.frequency_hz, self.admittance_s * rating.impedance_ohm, operating_point
+        )
+
+
+def scan_format(path: str | os.PathLike[str]) -> str | None:
+    """Which tool's scan a file is, by its header. None for anything else."""
+    try:
+        limits.check_file(Path(path))
+        with closing(chunks(Path(path))) as source:
+            head = next(source, (1, []))[1][:HEAD_LINES]
+    except InputError:
+        return None
+    if any("zdut_dq_11_re" in line.lower() for line in head):
+        return "imtb"
+    if any(len(_ZTOOL_FIELD.findall(line)) > 1 for line in head):
+        return "ztool"
+    return None
+
+
+def read_scan(path: str | os.PathLike[str], format: str | None = None) -> AdmittanceScan:
+    path = Path(path)
+    limits.check_file(path, limits.MAX_SMALL_FILE_BYTES)
+    format = format or scan_format(path)
+    if format == "ztool":
+        return _tidy(path, format, *_read_ztool(path))
+    if format == "imtb":
+        return _tidy(path, format, *_read_imtb(path))
+    raise InputError(f"{path}: not a dq scan from Z-tool or IMTB, nor one that gridbench exported")
+
+
+def _read_ztool(path: Path) -> tuple[Floats, Complexes]:
+    rows = []
+    for place, line in enumerate(small_file_lines(path), 1):
+        fields = _ZTOOL_FIELD.findall(line)
+        if not fields and not (rows and re.search(r"\(\s*[-+]?\d", line)):
+            continue
+        if len(fields) != 5:
+            raise InputError(
+                f"{path}, line {place}: {len(fields)} complex numbers, where a scan of one dq port has 5: "
+                "the frequency and four entries"
+            )
+        try:
+            row = [complex(field.replace(" ", "").replace(",", ".").replace("+-", "-")) for field in fields]
+        except ValueError as error:
+            raise InputError(f"{path}, line {place}: a field is not a complex number") from error
+        if not np.all(np.isfinite(row)):
+            raise InputError(f"{path}, line {place}: a value is not finite")
+        rows.append(row)
+        limits.refuse_over(path, len(rows), limits.MAX_SCAN_FREQUENCIES, "frequencies or more")
+    table = np.array(rows, dtype=complex).reshape(-1, 5)
+    return table[:, 0].real, table[:, 1:].reshape(-1, 2, 2) * ZTOOL_SIGNS
+
+
+def read_named_columns(path: Path, headings: list[str]) -> Floats:
+    (table,) = read_csv(path)
+    known = [channel.name.lower() for channel in table.channels]
+    for heading in headings:
+        if known.count(heading.lower()) != 1:
+            raise InputError(f"{path}: needs one column {heading!r}, and has {known.count(heading.lower())}")
+    rows = np.empty((0, len(headings)))
+    for block in table.read([known.index(heading.lower()) for heading in headings]):
+        if len(bad := np.argwhere(~np.isfinite(block.values))):
+            raise table.error_at(block.places[bad[0, 0]], f"{headings[bad[0, 1]]!r} is empty or not a number")
+        rows = np.vstack([rows, block.values])
+        limits.refuse_over(path, len(rows), limits.MAX_SCAN_FREQUENCIES, "frequencies or more")
+    return rows
+
+
+def _read_imtb(path: Path) -> tuple[Floats, Complexes]:
+    entries = [f"Zdut_dq_{entry}_{part}" for entry in ("11", "12", "21", "22") for part in ("re", "im")]
+    rows = read_named_columns(path, ["f", *entries])
+    impedance_ohm = (rows[:, 1::2] + 1j * rows[:, 2::2]).reshape(-1, 2, 2)
+    if len(singular := np.flatnonzero(np.linalg.det(impedance_ohm) == 0)):
+        raise InputError(f"{path}: the impedance at {rows[singular[0], 0]:g} Hz has no inverse")
+    return rows[:, 0], np.linalg.inv(impedance_ohm).astype(complex)
+
+
+def _tidy(path: Path, format: str, frequency_hz: Floats, admittance_s: Complexes) -> AdmittanceScan:
+    """Sorts, drops 0 Hz, and folds negative frequencies over. One measured on both sides gets their mean."""
+    values, counts = np.unique(frequency_hz, return_counts=True)
+    for repeated_hz in values[counts > 1]:
+        if np.ptp(admittance_s[frequency_hz == repeated_hz].view(float), axis=0).any():
+            raise InputError(f"{path}: {repeated_hz:g} Hz stands in it twice, with different values")
+    folded = np.where(frequency_hz[:, None, None] < 0, admittance_s.conj(), admittance_s)[frequency_hz != 0]
+    distinct_hz, which, counts = np.unique(
+        np.abs(frequency_hz[frequency_hz != 0]), return_inverse=True, return_counts=True
+    )
+    if not len(distinct_hz):
+        raise InputError(f"{path}: no frequencies in it, read as a {format} scan")
+    total = np.zeros((len(distinct_hz), 2, 2), dtype=complex)
+    np.add.at(total, which, folded)
+    return AdmittanceScan(str(path), format, distinct_hz, total / counts[:, None, None])

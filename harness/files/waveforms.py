@@ -1,0 +1,101 @@
+"""What every reader gives: named columns of equal length, read block by block."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.arrays import Floats
+from analysis.errors import InputError
+from harness.files import limits
+
+BLOCK_ROWS = 65_536
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    unit: str = ""
+    # The phase, in a format that has a field for it.
+    phase: str = ""
+    # Primary over secondary, when the values are those of a transformer's secondary side.
+    ratio: float = 1.0
+    skew_s: float = 0.0
+    full_scale: float | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of the columns that were asked for. A cell with no number is NaN."""
+
+    # Each row's line or sample number, from 1.
+    places: NDArray[np.int64]
+    values: Floats
+    # What stood in such cells, by place and column of `values`.
+    texts: Mapping[tuple[int, int], str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Waveforms:
+    path: Path
+    format: str
+    channels: tuple[Channel, ...]
+    read: Callable[[Sequence[int]], Iterator[Block]]
+    # The rate and start that the header states. A column of time stamps overrules them.
+    sample_rate_hz: float | None = None
+    start_s: float = 0.0
+    # What Block.places counts.
+    place_name: str = "sample"
+    labels: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        limits.refuse_over(self.path, len(self.channels), limits.MAX_CHANNELS, "channels")
+
+    def error_at(self, place: float, cause: str) -> InputError:
+        return InputError(f"{self.path}, {self.place_name} {int(place)}: {cause}")
+
+
+@dataclass(frozen=True)
+class Series:
+    """One channel of a format in which each has its own length and clock."""
+
+    channel: Channel
+    length: int
+    read: Callable[[slice], Any]
+    sample_rate_hz: float | None = None
+    start_s: float = 0.0
+
+
+def tabulate(path: Path, format_name: str, series: Iterable[Series]) -> list[Waveforms]:
+    """One table for each set of channels that share a length and a clock, the longest first."""
+    sets: dict[tuple[int, float | None, float], list[Series]] = defaultdict(list)
+    for count, one in enumerate(series, 1):
+        limits.refuse_over(path, count, limits.MAX_CHANNELS, "channels or more")
+        limits.refuse_over(path, one.length, limits.MAX_SAMPLES, "samples")
+        sets[one.length, one.sample_rate_hz, one.start_s].append(one)
+
+    def table(members: list[Series]) -> Waveforms:
+        first = members[0]
+
+        def read(columns: Sequence[int]) -> Iterator[Block]:
+            for start in range(0, first.length, BLOCK_ROWS):
+                stop = min(start + BLOCK_ROWS, first.length)
+                values = [members[column].read(slice(start, stop)) for column in columns]
+                yield Block(np.arange(start, stop) + 1, np.column_stack(values).astype(float))
+
+        channels = tuple(member.channel for member in members)
+        return Waveforms(path, format_name, channels, read, first.sample_rate_hz, first.start_s)
+
+    return [table(members) for members in sorted(sets.values(), key=lambda members: -members[0].length)]
+
+
+def sibling(path: Path, name: str) -> Path | None:
+    """The file of that name in the same folder, in any letter case."""
+    exact = path.with_name(name)
+    if exact.is_file():
+        return exact
+    return next((other for other in path.parent.iterdir() if other.name.lower() == name.lower()), None)
