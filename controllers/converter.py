@@ -16,6 +16,9 @@ class Converter(Protocol):
 
     def set_references(self, p_pu: float, reactive_pu: float) -> None: ...
 
+    def set_running(self, running: bool) -> None:
+        """News of a start or a stop. `advance` is called only while it runs and is connected."""
+
     def synchronise(self, bus_pu: complex) -> None:
         """Restarts at no load, in step with the bus voltage that the next sample will have."""
 

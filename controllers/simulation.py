@@ -14,7 +14,9 @@ from numba.extending import register_jitable
 
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
+from analysis.stability.system import jacobian
 from controllers.model import Equations, Model, current_slope
+from controllers.small_signal import terminal_slopes
 
 # The fastest mode times the Runge-Kutta step. The method is stable up to 2.8, and accurate well below.
 _MAX_RATE_TIMES_STEP = 1.0
@@ -105,18 +107,9 @@ def _integrator(equations: Equations) -> Callable[..., None]:
 
 def _fastest_rate_per_s(model: Model) -> float:
     """The largest eigenvalue at no load on a stiff source, which is the stiffest connection."""
-    p = model.parameters
-
-    def slopes(x: Floats) -> Floats:
-        dx, i = np.zeros(len(x)), complex(x[-2], x[-1])
-        emf = model.equations(x[:-2], i, p, dx[:-2])
-        slope_i = current_slope(emf - 1, i, complex(p.rc_pu, p.xc_pu), p.f0_hz)
-        dx[-2:] = slope_i.real, slope_i.imag
-        return dx
-
-    x = np.array([*model.initial(1 + 0j, p), 0.0, 0.0])
-    jacobian = [(slopes(x + nudge) - slopes(x)) / 1e-6 for nudge in 1e-6 * np.eye(len(x))]
-    return float(np.abs(np.linalg.eigvals(jacobian)).max())
+    no_load = np.array([*model.initial(1 + 0j, model.parameters), 0.0, 0.0])
+    matrix = jacobian(lambda z: terminal_slopes(model, z, 1 + 0j), no_load)
+    return float(np.abs(np.linalg.eigvals(matrix)).max())
 
 
 class ModelConverter:
@@ -155,6 +148,9 @@ class ModelConverter:
         self._model = self._model.with_parameters(
             **{"p_ref_pu": p_pu, self._model.reactive_reference: reactive_pu}
         )
+
+    def set_running(self, running: bool) -> None:
+        """A Model has no state while it is stopped."""
 
     def synchronise(self, bus_pu: complex) -> None:
         # The frame starts on the bus voltage, and turns at the rated frequency from there.

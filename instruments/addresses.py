@@ -1,0 +1,13 @@
+"""One name for a networked instrument, however its address is spelt."""
+
+import ipaddress
+import socket
+
+
+def network_resource(host: str, port: int | str) -> str:
+    """An instrument may answer on several ports, so only those on loopback are told apart by theirs."""
+    try:
+        address = ipaddress.ip_address(socket.gethostbyname(host))
+    except (OSError, UnicodeError):
+        return f"host:{host.lower()}"
+    return f"host:{address}:{port}" if address.is_loopback else f"host:{address}"

@@ -1,0 +1,46 @@
+"""Finds a driver by the name that a bench file gives it."""
+
+from importlib.metadata import EntryPoint, entry_points
+
+from analysis.errors import InputError
+from instruments.roles import Instrument
+
+ENTRY_POINT_GROUP = "gridbench.drivers"
+
+# Named, not imported: a bench loads only the client libraries that it uses.
+BUILT_IN = {
+    "ametek": "instruments.ametek:Ametek",
+    "chroma-61800": "instruments.chroma:Chroma61800",
+    "dsp": "instruments.dsp.driver:Dsp",
+    "manual-contactor": "instruments.manual:ManualContactor",
+    "manual-device": "instruments.manual:ManualDevice",
+    "manual-impedance": "instruments.manual:ManualImpedance",
+    "manual-source": "instruments.manual:ManualSource",
+    "nidaq": "instruments.nidaq:NiDaq",
+    "rt-box": "instruments.rt_box:RtBox",
+    "scpi-contactor": "instruments.scpi_contactor:ScpiContactor",
+    "scpi-device": "instruments.scpi_device:ScpiDevice",
+    "scpi-impedance": "instruments.scpi_impedance:ScpiImpedance",
+}
+
+
+def driver_names() -> list[str]:
+    return sorted({*BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names})
+
+
+def driver_class(name: str) -> type[Instrument]:
+    """A built-in name always means the built-in driver."""
+    if name in BUILT_IN:
+        offers = {BUILT_IN[name]}
+    else:
+        offers = {entry.value for entry in entry_points(group=ENTRY_POINT_GROUP, name=name)}
+    if not offers:
+        raise InputError(f"there is no driver {name!r}; the drivers are {', '.join(driver_names())}")
+    if len(offers) > 1:
+        raise InputError(f"several packages offer the driver {name!r}: {', '.join(sorted(offers))}")
+    home = offers.pop()
+    try:
+        driver: type[Instrument] = EntryPoint(name, home, ENTRY_POINT_GROUP).load()
+    except Exception as error:
+        raise InputError(f"the driver {name!r} ({home}) does not load: {error!r}") from error
+    return driver

@@ -1,0 +1,214 @@
+"""The virtual bench: one plant, a stand-in for each instrument, and the faults that tests inject."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from analysis.errors import InputError
+from analysis.rating import Rating
+from controllers.converter import Converter
+from controllers.model import Model
+from controllers.simulation import ModelConverter
+from instruments.limits import Limits
+from instruments.virtual.daq_card import OVERFLOW, UNDERFLOW
+from instruments.virtual.daq_server import DaqStandIn
+from instruments.virtual.plant import Plant
+from instruments.virtual.rt_box import RtBoxStandIn
+from instruments.virtual.scpi_server import ScpiStandIn
+from instruments.virtual.settings import VirtualSettings
+from instruments.virtual.sources import AmetekStandIn, ChromaStandIn
+from instruments.virtual.switchgear import ContactorStandIn, DeviceStandIn, ImpedanceStandIn
+from instruments.virtual.tables import Tables, instrument_tables
+from instruments.virtual.wiring import Wiring
+
+__all__ = ["Fault", "TrueState", "VirtualBench", "VirtualSettings"]
+
+Fault = Literal[
+    "scpi_drop",
+    "scpi_down",
+    "scpi_late",
+    "input_overflow",
+    "output_underflow",
+    "daq_hang",
+    "trip",
+    "over_current",
+    "unstable_device",
+    "rt_box_restart",
+]
+
+# Twenty steps to a cycle of a 2 kHz tone.
+_LEAST_STEP_RATE_HZ = 40_000.0
+_TICK_S = 0.02
+_LONGEST_TICK_S = 0.1
+
+
+@dataclass(frozen=True)
+class TrueState:
+    """What no instrument is asked for."""
+
+    time_s: float
+    relay_closed: bool
+    # When the relay last opened, by `time.monotonic`.
+    relay_opened_monotonic_s: float | None
+    device_running: bool
+    contactor_closed: bool
+    # The largest of the waveform's three outputs: in volts on a DAQ, and per unit on an RT Box.
+    output_level: float
+    trips: tuple[str, ...]
+
+    @property
+    def is_off(self) -> bool:
+        return not (self.relay_closed or self.device_running or self.contactor_closed or self.output_level)
+
+
+def simulated_converter(settings: VirtualSettings, rating: Rating, device: Model | Converter) -> Converter:
+    if not isinstance(device, Model):
+        return device
+    step_rate_hz = settings.sample_rate_hz * math.ceil(_LEAST_STEP_RATE_HZ / settings.sample_rate_hz)
+    return ModelConverter(device.with_parameters(f0_hz=rating.f0_hz), 1 / step_rate_hz)
+
+
+class VirtualBench:
+    """Entering it starts the stand-ins on loopback, and fills `instruments` with their tables.
+
+    Each of `extras` is a further stand-in, as a context manager that yields its table.
+    """
+
+    def __init__(
+        self,
+        settings: VirtualSettings,
+        rating: Rating,
+        device: Model | Converter,
+        extras: Mapping[str, contextlib.AbstractContextManager[dict[str, Any]]] | None = None,
+        *,
+        limits: Limits | None = None,
+    ) -> None:
+        self.settings = settings
+        self.seeds = {"virtual_bench": settings.seed}
+        self.instruments: Tables = {}
+        self.plant = Plant(settings, rating.f0_hz, simulated_converter(settings, rating, device))
+        self.scpi: dict[str, ScpiStandIn] = {}
+        self.daq: DaqStandIn | None = None
+        self.rt_box: RtBoxStandIn | None = None
+        self._rating, self._limits, self._extras = rating, limits or Limits(), extras or {}
+        self._faults: dict[str, Callable[[], object]] = {
+            "trip": lambda: self.plant.trip("over-temperature"),
+            "over_current": lambda: setattr(self.plant, "over_current", True),
+            "unstable_device": lambda: setattr(self.plant, "unstable_since_s", self.plant.time_s),
+        }
+        self._running = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as running:
+            start = self._start_power if self.settings.kind == "power" else self._start_controller
+            ports, advance = start(running)
+            reactive_kind = self.plant.converter.reactive_kind
+            self.instruments = instrument_tables(
+                self.settings, self._rating, self._limits, reactive_kind, ports
+            )
+            self.instruments |= {name: running.enter_context(extra) for name, extra in self._extras.items()}
+            if self.settings.realtime:
+                stop = threading.Event()
+                pacer = threading.Thread(
+                    target=self._pace, args=(advance, stop), name="virtual clock", daemon=True
+                )
+                pacer.start()
+                running.callback(pacer.join)
+                running.callback(stop.set)
+            self._running = running.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    def state(self) -> TrueState:
+        plant = self.plant
+        with plant.lock:
+            outputs = self.daq.card.output_v if self.daq else plant.reference_pu
+            return TrueState(
+                plant.time_s,
+                plant.relay_closed,
+                plant.relay_opened_monotonic_s,
+                plant.device_running,
+                plant.contactor_closed,
+                float(abs(outputs).max()),
+                tuple(sorted(plant.trips)),
+            )
+
+    def inject(self, fault: Fault, at_s: float | None = None) -> None:
+        """Now, or at the end of the block that reaches this simulated time."""
+        if fault not in self._faults:
+            raise InputError(f"this bench has no fault {fault!r}; it has {', '.join(sorted(self._faults))}")
+        self.call_at(at_s, self._faults[fault])
+
+    def call_at(self, time_s: float | None, action: Callable[[], object]) -> None:
+        """The plant stands still during the action, which must not wait for an instrument."""
+        with self.plant.lock:
+            if time_s is None or time_s <= self.plant.time_s:
+                action()
+            else:
+                self.plant.call_at(time_s, action)
+
+    def clear_faults(self) -> None:
+        """Mends and resets as an operator would. It switches nothing on or off."""
+        with self.plant.lock:
+            self.plant.cancel_calls()
+            self.plant.trips.clear()
+            self.plant.over_current, self.plant.unstable_since_s = False, None
+            for stand_in in self.scpi.values():
+                stand_in.server.refusing, stand_in.late_reply_s = False, 0.0
+            if self.daq:
+                self.daq.answering.set()
+
+    def _start_power(self, running: contextlib.ExitStack) -> tuple[dict[str, int], Callable[[int], None]]:
+        plant, settings, rating = self.plant, self.settings, self._rating
+        wiring = Wiring.sized_for(rating, self._limits)
+        one = settings.one_connection
+        source_type = AmetekStandIn if settings.source == "ametek" else ChromaStandIn
+        source = source_type(plant, rating, wiring, one_connection=one)
+        steps_pu = [complex(*step) for step in settings.test_impedances_pu]
+        self.scpi = {
+            "source": source,
+            "device": DeviceStandIn(plant, one_connection=one),
+            "contactor": ContactorStandIn(plant, one_connection=one),
+            "impedance": ImpedanceStandIn(plant, steps_pu, one_connection=one),
+        }
+        for stand_in in self.scpi.values():
+            running.callback(stand_in.server.close)
+        self.daq = daq = DaqStandIn(plant, settings, rating, wiring)
+        running.callback(daq.close)
+
+        def take_source_down() -> None:
+            source.server.refusing = True
+            source.server.drop_connections()
+
+        self._faults |= {
+            "scpi_drop": source.server.drop_connections,
+            "scpi_down": take_source_down,
+            "scpi_late": lambda: setattr(source, "late_reply_s", 2 * settings.driver_timeout_s),
+            "input_overflow": lambda: daq.card.fail("ai", OVERFLOW),
+            "output_underflow": lambda: daq.card.fail("ao", UNDERFLOW),
+            "daq_hang": daq.answering.clear,
+        }
+        ports = {name: stand_in.server.port for name, stand_in in self.scpi.items()}
+        return ports | {"daq": daq.port}, daq.card.advance
+
+    def _start_controller(
+        self, running: contextlib.ExitStack
+    ) -> tuple[dict[str, int], Callable[[int], None]]:
+        self.rt_box = box = RtBoxStandIn(self.plant, self.settings, self._rating)
+        running.callback(box.server.close)
+        self._faults |= {"rt_box_restart": box.restart, "input_overflow": box.lose_block}
+        return {"rt-box": box.server.port}, box.advance
+
+    def _pace(self, advance: Callable[[int], None], stop: threading.Event) -> None:
+        start_s, behind_s = time.monotonic() - self.plant.time_s, 0.0
+        while not stop.wait(_TICK_S if behind_s < _LONGEST_TICK_S else 0.001):
+            with self.plant.lock:
+                behind_s = time.monotonic() - start_s - self.plant.time_s
+                if (count := int(min(behind_s, _LONGEST_TICK_S) * self.plant.sample_rate_hz)) > 0:
+                    advance(count)

@@ -1,0 +1,202 @@
+"""NI's gRPC device service in front of the virtual card. The only user of nidaqmx's private stubs."""
+
+import itertools
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+import numpy as np
+import psutil
+from nidaqmx._stubs import nidaqmx_pb2
+from nidaqmx.constants import RegenerationMode, TaskMode, WDTTaskAction
+from nidaqmx.utils import unflatten_channel_string
+
+from analysis.rating import Rating
+from instruments.roles import VIRTUAL_MARK
+from instruments.virtual.daq_card import START_TRIGGER, CardError, DaqCard, Task
+from instruments.virtual.loopback import HOST
+from instruments.virtual.plant import Plant
+from instruments.virtual.settings import VirtualSettings
+from instruments.virtual.wiring import Wiring
+
+_SERVICE = nidaqmx_pb2.DESCRIPTOR.services_by_name["NiDAQmx"]
+_UNSUPPORTED = (-200452, "The stand-in does not have this property.")
+Reply = dict[str, Any] | None
+
+
+class DaqStandIn:
+    def __init__(self, plant: Plant, settings: VirtualSettings, rating: Rating, wiring: Wiring) -> None:
+        self.card = card = DaqCard(plant, settings, rating, wiring, self._is_connected)
+        self.answering = threading.Event()
+        self.answering.set()
+        self._numbers = itertools.count()
+        # By NI's attribute numbers.
+        self._device_attributes = {
+            0x631: f"{VIRTUAL_MARK} multifunction card",
+            0x632: 0,  # serial number
+            0x22CA: False,  # simulated by NI MAX
+            0x298F: not settings.multiplexer_spacing_s,  # samples its channels at once
+        }
+        self._task_attributes: dict[int, Callable[[Task], object]] = {
+            0x1276: lambda task: task.name,
+            0x1344: lambda task: plant.rate_for(task.steps),
+            0x1848: lambda task: 1 / card.spacing_s(task),
+            0x2F1E: lambda task: START_TRIGGER,
+            0x217B: lambda task: len(task.channels),
+            0x217E: lambda task: len(task.channels),
+            0x1223: self._available,
+        }
+        handlers = {name: self._handler(name, call) for name, call in self._calls().items()}
+        self._workers = ThreadPoolExecutor(8, "virtual DAQ")
+        self._server = grpc.server(
+            self._workers,
+            [grpc.method_handlers_generic_handler(_SERVICE.full_name, handlers)],
+            options=[("grpc.max_receive_message_length", -1), ("grpc.so_reuseport", 0)],
+        )
+        self.port: int = self._server.add_insecure_port(f"{HOST}:0")
+        self._server.start()
+
+    def close(self) -> None:
+        self._server.stop(None).wait()
+        with self.card.plant.lock:
+            self.card.reset()
+        self._workers.shutdown()
+
+    def _is_connected(self, peer: str) -> bool:
+        """NI-DAQmx frees a card when the process that holds it dies. Here its connection stands for it."""
+        ports = (self.port, int(peer.rpartition(":")[2]))
+        return any(
+            link.status == psutil.CONN_ESTABLISHED
+            and link.raddr
+            and (link.laddr.port, link.raddr.port) == ports
+            for link in psutil.Process().net_connections("tcp")
+        )
+
+    def _handler(self, name: str, call: Callable[[Any, Any], Reply]) -> Any:
+        """`call` gets the request and its task, or the client's address if it names no task."""
+        method = _SERVICE.methods_by_name[name]
+        request_type = getattr(nidaqmx_pb2, method.input_type.name)
+        reply_type = getattr(nidaqmx_pb2, method.output_type.name)
+
+        def handle(request: Any, context: Any) -> Any:
+            while not self.answering.wait(0.02) and context.is_active():
+                pass
+            try:
+                with self.card.plant.lock:
+                    if not context.is_active():
+                        return reply_type()
+                    subject = self._task(request) if hasattr(request, "task") else context.peer()
+                    fields = call(request, subject)
+                return reply_type(**(fields or {}))
+            except CardError as error:
+                context.set_trailing_metadata([("ni-error", str(error.args[0]))])
+                return context.abort(grpc.StatusCode.UNKNOWN, error.args[1])
+
+        return grpc.unary_unary_rpc_method_handler(
+            handle, request_type.FromString, reply_type.SerializeToString
+        )
+
+    def _calls(self) -> dict[str, Callable[[Any, Any], Reply]]:
+        card = self.card
+        task_getters = ("TaskAttributeString", "TimingAttributeDouble", "TrigAttributeString")
+        stream_getters = ("ReadAttributeUInt32", "WriteAttributeUInt32")
+        return {
+            **{f"Get{name}": self._get for name in task_getters + stream_getters},
+            **{f"GetDeviceAttribute{kind}": self._get_of_device for kind in ("String", "UInt32", "Bool")},
+            "GetSystemInfoAttributeUInt32": lambda request, peer: {"value": 24},
+            "ResetDevice": self._reset,
+            "CreateTask": lambda request, peer: self._create(peer),
+            "CreateAIVoltageChan": lambda request, task: self._add_channels(request, task, "ai"),
+            "CreateAOVoltageChan": lambda request, task: self._add_channels(request, task, "ao"),
+            "CfgSampClkTiming": lambda request, task: setattr(
+                task, "steps", card.plant.steps_for(request.rate)
+            ),
+            "CfgDigEdgeStartTrig": self._set_trigger,
+            "SetBufferAttributeUInt32": lambda request, task: setattr(task, "buffer_size", request.value),
+            "SetWriteAttributeInt32": self._set_regeneration,
+            "TaskControl": self._control,
+            "StartTask": lambda request, task: card.start(task),
+            "StopTask": lambda request, task: card.stop(task),
+            "ClearTask": lambda request, task: card.clear(task),
+            "ReadAnalogF64": self._read,
+            "WriteAnalogF64": self._write,
+            "CreateWatchdogTimerTaskEx": self._create_watchdog,
+            "CfgWatchdogAOExpirStates": self._set_expiry,
+            "ControlWatchdogTask": self._control_watchdog,
+        }
+
+    def _task(self, request: Any) -> Task:
+        if request.task.name not in self.card.tasks:
+            raise CardError(-200088, "There is no such task.")
+        return self.card.tasks[request.task.name]
+
+    def _create(self, peer: str, **fields: Any) -> Reply:
+        name = f"_unnamedTask<{next(self._numbers)}>"
+        self.card.tasks[name] = Task(name, peer, **fields)
+        return {"task": {"name": name}, "new_session_initialized": True}
+
+    def _get(self, request: Any, task: Task) -> Reply:
+        if request.attribute_raw not in self._task_attributes:
+            raise CardError(*_UNSUPPORTED)
+        return {"value": self._task_attributes[request.attribute_raw](task)}
+
+    def _available(self, task: Task) -> int:
+        task.check()
+        return task.queued
+
+    def _get_of_device(self, request: Any, peer: str) -> Reply:
+        self.card.check_device(request.device_name)
+        if request.attribute_raw not in self._device_attributes:
+            raise CardError(*_UNSUPPORTED)
+        return {"value": self._device_attributes[request.attribute_raw]}
+
+    def _reset(self, request: Any, peer: str) -> None:
+        self.card.check_device(request.device_name)
+        self.card.reset()
+
+    def _add_channels(self, request: Any, task: Task, kind: str) -> None:
+        names = unflatten_channel_string(request.physical_channel)
+        self.card.add_channels(task, kind, names, max(request.max_val, -request.min_val))
+
+    def _set_trigger(self, request: Any, task: Task) -> None:
+        if request.trigger_source != START_TRIGGER:
+            raise CardError(-89120, f"There is no terminal {request.trigger_source}.")
+        task.waits_for_trigger = True
+
+    def _set_regeneration(self, request: Any, task: Task) -> None:
+        if request.value_raw != RegenerationMode.DONT_ALLOW_REGENERATION.value:
+            raise CardError(-200077, "The stand-in never regenerates.")
+
+    def _control(self, request: Any, task: Task) -> None:
+        if TaskMode(request.action_raw) not in (TaskMode.TASK_RESERVE, TaskMode.TASK_COMMIT):
+            raise CardError(*_UNSUPPORTED)
+        self.card.reserve(task)
+
+    def _read(self, request: Any, task: Task) -> Reply:
+        samples_v = self.card.read(task, request.num_samps_per_chan, request.timeout)
+        return {"read_array": samples_v.ravel().tolist(), "samps_per_chan_read": samples_v.shape[1]}
+
+    def _write(self, request: Any, task: Task) -> Reply:
+        self.card.write(task, np.array(request.write_array).reshape(len(task.channels), -1))
+        return {"samps_per_chan_written": request.num_samps_per_chan}
+
+    def _create_watchdog(self, request: Any, peer: str) -> Reply:
+        self.card.check_device(request.device_name)
+        if not self.card.settings.watchdog:
+            raise CardError(-200662, "This device has no watchdog.")
+        return self._create(peer, kind="watchdog", timeout_s=request.timeout)
+
+    def _set_expiry(self, request: Any, task: Task) -> None:
+        if any(request.expir_state_array):
+            raise CardError(-200077, "The stand-in's watchdog can only zero the outputs.")
+        self.card.add_channels(task, "ao", unflatten_channel_string(request.channel_names), 0.0)
+        task.kind = "watchdog"
+
+    def _control_watchdog(self, request: Any, task: Task) -> None:
+        if WDTTaskAction(request.action_raw) is WDTTaskAction.CLEAR_EXPIRATION:
+            self.card.watchdog_expired = False
+        elif self.card.watchdog_expired:
+            raise CardError(-200644, "The watchdog has expired.")
+        task.reset_at_s = self.card.plant.time_s

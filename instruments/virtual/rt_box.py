@@ -1,0 +1,211 @@
+"""An RT Box that runs the model of docs/rt-box.md, behind its firmware's XML-RPC methods."""
+
+import http.client
+import inspect
+import math
+import socket
+import xmlrpc.client
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from analysis.arrays import Floats
+from analysis.frames import three_phases
+from analysis.rating import Rating
+from analysis.stimulus import Carrier
+from instruments.roles import VIRTUAL_MARK
+from instruments.rt_box_model import COUNTER_MODULUS, STIMULUS_WIDTH, BlockPaths, stimulus_from_values
+from instruments.virtual.loopback import LoopbackServer
+from instruments.virtual.plant import Plant
+from instruments.virtual.settings import VirtualSettings
+
+_PATHS = BlockPaths()
+_PERIOD_TICKS = 30_000
+_CPU_LOAD = 0.4
+
+
+def _refusal(text: str) -> xmlrpc.client.Fault:
+    return xmlrpc.client.Fault(-32603, f"method execution error: {text}")
+
+
+class RtBoxStandIn:
+    """It starts with the model running. Unpaced, a block passes when a client that has the last one waits."""
+
+    def __init__(self, plant: Plant, settings: VirtualSettings, rating: Rating) -> None:
+        self._plant, self._rating, self._realtime = plant, rating, settings.realtime
+        self.generation = settings.rt_box_generation
+        self.loaded = b"built from PLECS"
+        self._block = round(settings.block_s * plant.sample_rate_hz)
+        self._units = np.repeat([rating.peak_voltage_v, rating.peak_current_a], 3)
+        self._time_stamp = 1_700_000_000
+        plant.source_gain, plant.absorbs = 1.0, True
+        self._inputs: dict[str, tuple[int, Callable[..., object]]] = {
+            _PATHS.source: (1, lambda on: plant.set_relay(bool(on))),
+            _PATHS.contactor: (1, lambda on: plant.set_contactor(bool(on))),
+            _PATHS.run: (1, lambda on: plant.set_running(bool(on))),
+            _PATHS.references: (2, plant.set_references),
+            _PATHS.impedance: (2, self._set_impedance),
+            _PATHS.stimulus: (STIMULUS_WIDTH, self._set_stimulus),
+        }
+        self._methods: dict[str, Callable[..., object]] = {
+            "hostname": lambda: f"rtbox-{VIRTUAL_MARK}",
+            "serials": lambda: {"rtboxType": f"RT Box {self.generation}", "firmwareVersion": "3.0.3"},
+            "load": self._load,
+            "start": self._start,
+            "stop": self._stop,
+            "querySimulation": self._query_simulation,
+            "queryCounter": self._query_counter,
+            "getProgrammableValueBlocks": lambda: list(self._inputs),
+            "getDataCaptureBlocks": lambda: [_PATHS.samples, _PATHS.status],
+            "setProgrammableValue": self._set_value,
+            "getCaptureTriggerCount": lambda path: self._capture(path, fetch=False)[0],
+            "getCaptureData": self._capture_data,
+        }
+        self.status = "stopped"
+        self._start()
+        self.server = LoopbackServer(self._serve)
+
+    def restart(self) -> None:
+        self._stop()
+        self._start()
+
+    def lose_block(self) -> None:
+        self._to_lose += 1
+
+    def advance(self, count: int) -> None:
+        if self.status != "running":
+            self._plant.advance(np.zeros((3, count)))
+            return
+        # A fault that is due may restart the model while the plant advances.
+        filling, counter = self._filling, (self._carrier.position + np.arange(count)) % COUNTER_MODULUS
+        sensors_pu = self._plant.advance(three_phases(self._carrier.next(count)).T)
+        if filling is not self._filling:
+            return
+        self._filling = np.vstack([filling, np.column_stack([sensors_pu.T * self._units, counter])])
+        while len(self._filling) >= self._block:
+            full, self._filling = np.split(self._filling, [self._block])
+            self._filled += 1
+            if self._to_lose:
+                self._to_lose -= 1
+            else:
+                self._full, self._full_count, self._is_fetched = full, self._filled, False
+
+    def _serve(self, connection: socket.socket) -> None:
+        """As the firmware does: HTTP/1.0, one call to a connection, and no Content-Length in the reply."""
+        with connection.makefile("rb") as request:
+            request.readline(1024)
+            try:
+                body = request.read(int(http.client.parse_headers(request)["Content-Length"]))
+                arguments, name = xmlrpc.client.loads(body, use_builtin_types=True)
+            except Exception:
+                reply = xmlrpc.client.dumps(xmlrpc.client.Fault(-32700, "parse error"))
+            else:
+                reply = self._call(name or "", arguments)
+        connection.sendall(f"HTTP/1.0 200 OK\r\nContent-Type: text/xml\r\n\r\n{reply}".encode())
+
+    def _call(self, name: str, arguments: tuple[Any, ...]) -> str:
+        try:
+            method = self._methods.get(name.removeprefix("rtbox.")) if name.startswith("rtbox.") else None
+            if method is None:
+                raise xmlrpc.client.Fault(-32601, "unknown method")
+            try:
+                inspect.signature(method).bind(*arguments)
+            except TypeError:
+                raise xmlrpc.client.Fault(-32602, "wrong arguments") from None
+            with self._plant.lock:
+                result = method(*arguments)
+        except xmlrpc.client.Fault as fault:
+            return xmlrpc.client.dumps(fault)
+        if result is None:
+            return "<?xml version='1.0'?><methodResponse><params></params></methodResponse>"
+        return xmlrpc.client.dumps((result,), methodresponse=True)  # type: ignore[arg-type]
+
+    def _load(self, executable: bytes) -> int:
+        self._stop()
+        self.loaded = executable
+        return 0
+
+    def _start(self, wait_for_trigger: int = 0) -> None:
+        if self.status == "running":
+            raise _refusal("Simulation is already running.")
+        if not self.loaded:
+            raise _refusal("No model is loaded.")
+        self.status = "running"
+        self._time_stamp += 1
+        self._carrier = Carrier(self._rating.f0_hz, self._plant.sample_rate_hz)
+        self._serial = 0.0
+        self._filling: Floats = np.empty((0, 7))
+        self._full: Floats = np.empty((0, 7))
+        self._filled = self._full_count = self._to_lose = self._status_count = 0
+        self._is_fetched = True
+
+    def _stop(self) -> None:
+        self.status = "stopped"
+        plant = self._plant
+        plant.set_running(False)
+        plant.set_relay(False)
+        plant.set_contactor(False)
+        plant.reset_references()
+        plant.test_impedance_pu, plant.reference_pu = 0j, np.zeros(3)
+
+    def _query_simulation(self) -> dict[str, Any]:
+        reply: dict[str, Any] = {
+            "status": self.status,
+            "modelName": "gridbench" if self.loaded else "",
+            "sampleTime": self._plant.step_s if self.loaded else "",
+            "modelTimeStamp": self._time_stamp,
+        }
+        return reply if self.generation == 1 else reply | {"periodTicks": [_PERIOD_TICKS] * 3}
+
+    def _query_counter(self) -> dict[str, Any]:
+        if self.status == "running" and self._is_fetched and not self._realtime:
+            self.advance(self._block)
+        period = self._plant.step_s * 1e9 if self.generation == 1 else _PERIOD_TICKS
+        busy = round(_CPU_LOAD * period) if self.status == "running" else ""
+        cores = {"": busy} if self.generation == 1 else {"1": busy, "2": "", "3": ""}
+        times = {f"{kind}CycleTime{core}": cores[core] for kind in ("max", "running") for core in cores}
+        return times | {"modelTimeStamp": self._time_stamp}
+
+    def _check_running(self) -> None:
+        if self.status != "running":
+            raise _refusal("Simulation is not running.")
+
+    def _set_value(self, path: str, values: Any) -> None:
+        self._check_running()
+        if path not in self._inputs:
+            raise _refusal("Invalid Programmable Value path.")
+        width, apply = self._inputs[path]
+        values = values if isinstance(values, list) else [values]
+        if len(values) != width or not all(isinstance(value, int | float) for value in values):
+            raise _refusal("Wrong number of values.")
+        apply(*values)
+
+    def _set_impedance(self, r_ohm: float, l_h: float) -> None:
+        rating = self._rating
+        self._plant.test_impedance_pu = (
+            complex(r_ohm, 2 * math.pi * rating.f0_hz * l_h) / rating.impedance_ohm
+        )
+
+    def _set_stimulus(self, *values: float) -> None:
+        if values[0] == values[-1] != self._serial:
+            self._serial, stimulus = values[0], stimulus_from_values(values)
+            self._carrier.play(stimulus)
+            if not stimulus.fade_s and not stimulus.voltage_pu:
+                self._plant.reference_pu = np.zeros(3)  # A box that nobody reads would not stand still.
+
+    def _capture(self, path: str, *, fetch: bool) -> tuple[int, Floats]:
+        self._check_running()
+        plant = self._plant
+        if path == _PATHS.samples:
+            self._is_fetched |= fetch
+            return self._full_count, self._full
+        if path != _PATHS.status:
+            raise _refusal("Invalid Data Capture path.")
+        self._status_count += 1
+        flags = (plant.relay_closed, plant.contactor_closed, plant.device_running, plant.synchronised)
+        return self._status_count, np.array([[*flags, bool(plant.trips)]], float)
+
+    def _capture_data(self, path: str) -> dict[str, Any]:
+        count, data = self._capture(path, fetch=True)
+        return {"data": data.tolist(), "triggerCount": count, "sampleTime": 1 / self._plant.sample_rate_hz}

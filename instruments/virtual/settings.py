@@ -1,0 +1,56 @@
+"""How the virtual bench is built, and what is wrong with it."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+
+from analysis.settings import Settings
+
+Channel = Literal["va", "vb", "vc", "ia", "ib", "ic"]
+PerChannel = tuple[float, float, float, float, float, float]
+
+
+class VirtualSettings(Settings):
+    """The defaults are as imperfect as a lab, and correctly wired."""
+
+    kind: Literal["power", "controller"] = "power"
+    source: Literal["ametek", "chroma-61800"] = "ametek"
+    rt_box_generation: Literal[1, 2, 3] = 2
+    seed: NonNegativeInt = 1
+    realtime: bool = False
+    sample_rate_hz: float = Field(10_000.0, ge=1000, le=1e6)
+    block_s: float = Field(0.1, ge=0.01, le=1)
+    output_lead_s: PositiveFloat = 0.4
+    # For every driver. Without it: theirs if paced by the wall clock, and otherwise one that suits a busy PC.
+    timeout_s: PositiveFloat | None = None
+    one_connection: bool = False
+    watchdog: bool = True
+    # R and X of each step of the test impedance: by default SCR 3 with X/R 6. With none, there is no role.
+    test_impedances_pu: tuple[tuple[NonNegativeFloat, NonNegativeFloat], ...] = ((0.0548, 0.3288),)
+
+    source_impedance_pu: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0033, 0.0197)
+    amplifier_lag_s: float = Field(100e-6, ge=0, le=0.01)
+    amplifier_gain_error_percent: float = Field(-1.0, ge=-100)
+    fifth_harmonic_percent: NonNegativeFloat = 0.3
+    seventh_harmonic_percent: NonNegativeFloat = 0.2
+    unbalance_percent: NonNegativeFloat = 0.2
+    # Of the rated peak. The noise is rms per sample at 10 kS/s, and each offset is drawn within this bound.
+    noise_percent: NonNegativeFloat = 0.1
+    offset_percent: NonNegativeFloat = 0.1
+    bits: int = Field(16, ge=4, le=48)
+    multiplexer_spacing_s: float = Field(11e-6, ge=0, le=1e-3)
+    sensor_gain_error_percent: PerChannel = (0, 0, 0, 0, 0, 0)
+    # A lead at the rated frequency, made as a shift in time.
+    sensor_phase_error_deg: PerChannel = (0, 0, 0, 0, 0, 0)
+    test_impedance_error_percent: float = Field(0.0, ge=-100)
+
+    # Phases b and c, between the DAQ and the amplifier.
+    swapped_phases: bool = False
+    reversed_amplifier: bool = False
+    swapped_sensors: tuple[Channel, Channel] | None = None
+    reversed_sensors: tuple[Channel, ...] = ()
+    dead_sensors: tuple[Channel, ...] = ()
+
+    @property
+    def driver_timeout_s(self) -> float:
+        return self.timeout_s or (0.5 if self.realtime else 3.0)

@@ -1,0 +1,88 @@
+"""The instrument tables of a bench file for the virtual bench."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from analysis.rating import Rating
+from instruments.limits import Limits
+from instruments.virtual.loopback import HOST
+from instruments.virtual.settings import VirtualSettings
+from instruments.virtual.wiring import DAQ_NAME, Wiring
+
+Tables = dict[str, dict[str, Any]]
+_REACTIVE_RANGES_PU = {"voltage": [0.5, 1.8], "power": [-1.0, 1.0]}
+
+
+def instrument_tables(
+    settings: VirtualSettings,
+    rating: Rating,
+    limits: Limits,
+    reactive_kind: Literal["voltage", "power"] = "voltage",
+    ports: Mapping[str, int] | None = None,
+) -> Tables:
+    """Starts nothing. Without `ports`, every address has port 0, which is enough to plan a run."""
+
+    def port(name: str) -> int:
+        return ports.get(name, 0) if ports else 0
+
+    def scpi(name: str, driver: str) -> dict[str, Any]:
+        return {"driver": driver, "address": f"TCPIP0::{HOST}::{port(name)}::SOCKET", **timeout}
+
+    timeout = {"timeout_s": settings.driver_timeout_s}
+    references = {"reactive_kind": reactive_kind, "reactive_range_pu": [*_REACTIVE_RANGES_PU[reactive_kind]]}
+    if settings.kind == "controller":
+        box = {"driver": "rt-box", "address": HOST, "port": port("rt-box"), **timeout, **references}
+        box |= {"sample_rate_hz": settings.sample_rate_hz}
+        return {"rt-box": box | {"test_impedance": bool(settings.test_impedances_pu)}}
+
+    wiring = Wiring.sized_for(rating, limits)
+    source = {"range_v": wiring.range_v, "amplifier_commands": ["VIRT:AMPL ON"]}
+    if settings.source == "chroma-61800":
+        source |= {"regenerative": True, "range_commands": [f"VOLT:RANG {wiring.range_v:g}"]}
+    tables: Tables = {
+        "source": scpi("source", settings.source) | source,
+        "daq": {
+            "driver": "nidaq",
+            "grpc_address": f"{HOST}:{port('daq')}",
+            **timeout,
+            "sample_rate_hz": settings.sample_rate_hz,
+            "block_s": settings.block_s,
+            "output_lead_s": settings.output_lead_s,
+            "voltage_inputs": [f"{DAQ_NAME}/ai{index}" for index in (0, 1, 2)],
+            "voltage_scale_v_per_v": wiring.voltage_scale_v_per_v,
+            "current_inputs": [f"{DAQ_NAME}/ai{index}" for index in (3, 4, 5)],
+            "current_scale_a_per_v": wiring.current_scale_a_per_v,
+            "outputs": [f"{DAQ_NAME}/ao{index}" for index in (0, 1, 2)],
+            "amplifier_gain_v_per_v": wiring.amplifier_gain_v_per_v,
+            "amplifier_polarity": 1,
+        },
+        "device": {
+            **scpi("device", "scpi-device"),
+            **references,
+            "start_commands": ["RUN ON"],
+            "stop_commands": ["RUN OFF"],
+            "running_query": "RUN?",
+            "synchronised_query": "SYNC?",
+            "reference_commands": [
+                "REF {p_pu},{v_pu}" if reactive_kind == "voltage" else "REF {p_pu},{q_pu}"
+            ],
+        },
+        "contactor": {
+            **scpi("contactor", "scpi-contactor"),
+            "close_commands": ["CONT ON"],
+            "open_commands": ["CONT OFF"],
+            "closed_query": "CONT?",
+        },
+    }
+    if settings.test_impedances_pu:
+        mh_per_pu = 1000 * rating.impedance_ohm / (2 * math.pi * rating.f0_hz)
+        tables["impedance"] = {
+            **scpi("impedance", "scpi-impedance"),
+            "bypass_commands": ["STEP 0"],
+            "steps": [
+                {"r_ohm": r_pu * rating.impedance_ohm, "l_mh": x_pu * mh_per_pu, "commands": [f"STEP {step}"]}
+                for step, (r_pu, x_pu) in enumerate(settings.test_impedances_pu, start=1)
+            ],
+        }
+    return tables
