@@ -102,6 +102,14 @@ def validate(kind: type[SettingsType], table: Any, origin: Path | str, key: str 
         raise InputError(": ".join(filter(None, (str(origin), where, _cause(first))))) from error
 
 
+def refuse_unknown(table: Iterable[str], valid: Iterable[str], origin: Path | str, key: str = "") -> None:
+    """For a table whose keys belong to more than one kind of settings."""
+    valid = list(valid)
+    for name in table:
+        if _plain(name) not in map(_plain, valid):
+            raise InputError(f"{origin}: {_unknown(key, name, valid)}")
+
+
 def load(kind: type[SettingsType], path: Path) -> SettingsType:
     return validate(kind, read_table(path), path)
 
@@ -111,6 +119,10 @@ def _join(where: str, part: str | int) -> str:
         return f"{where}[{part + 1}]"
     name = part if part.isprintable() else repr(part)
     return f"{where}.{name}" if where else name
+
+
+def _unknown(where: str, name: str, valid: Iterable[str]) -> str:
+    return f"{_join(where, name[:60])}: unknown key. {suggestion(name, valid)}"
 
 
 def _alternatives(annotation: Any) -> list[Any]:
@@ -168,7 +180,7 @@ def _conform_table(model: type[BaseModel], table: dict[str, Any], where: str) ->
         if name in conformed:
             raise InputError(f"{_join(where, name)}: given twice")
         if name not in fields and model.model_config.get("extra") == "forbid":
-            raise InputError(f"{_join(where, name[:60])}: unknown key. {suggestion(name, fields)}")
+            raise InputError(_unknown(where, name, fields))
         conformed[name] = _conform(fields.get(name), value, _join(where, name))
     return conformed
 

@@ -15,11 +15,6 @@ HEAD_LINES = 1000
 _DELIMITERS = ("\t", ";", ",", "|", None)
 _NAME_KEYS = ("tracename", "label", "labels", "name", "channelname")
 _UNIT_KEYS = ("vunit", "verticalunit", "verticalunits", "unit", "units", "yunitlabel")
-STEP_KEYS = {"increment", "tinc", "sampleinterval", "samplinginterval", "samplingperiod", "sampleperiod"}
-STEP_KEYS |= {"hresolution", "deltax", "deltat", "dt", "timestep", "tinterval", "xincrement"}
-RATE_KEYS = ("samplerate", "samplingrate", "samplefrequency", "samplingfrequency", "fs", "sampleratehz")
-_START_KEYS = ("start", "t0", "hoffset", "x0")
-_RATE_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 
 Cells = list[str]
 
@@ -45,7 +40,16 @@ def read_csv(path: Path) -> list[Waveforms]:
     def read(wanted: Sequence[int]) -> Iterator[Block]:
         return rows.read([cells[column] for column in wanted])
 
-    return [Waveforms(path, "CSV", tuple(columns.values()), read, *_clock(above, dialect), place_name="line")]
+    return [
+        Waveforms(
+            path,
+            "CSV",
+            tuple(columns.values()),
+            read,
+            *names.stated_clock(_stated_numbers(above, dialect)),
+            place_name="line",
+        )
+    ]
 
 
 def _dialect(path: Path, head: list[str]) -> tuple[Dialect, list[Cells]]:
@@ -77,10 +81,6 @@ def _is_data(row: Cells, numeric: list[int], dialect: Dialect, keyed: bool) -> b
     return 2 * sum(dialect.number(_at(row, column)) is not None for column in numeric) >= len(numeric)
 
 
-def key_of(text: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", text.lower())
-
-
 def _columns(rows: Rows, above: list[Cells], numeric: list[int], keyed: bool) -> dict[int, Channel]:
     """The channels, by their cell in a row."""
 
@@ -89,7 +89,7 @@ def _columns(rows: Rows, above: list[Cells], numeric: list[int], keyed: bool) ->
 
     def is_units(row: Cells) -> bool:
         known = sum(bool(names.parse_unit(_at(row, column))) for column in numeric)
-        return key_of(row[0]) in _UNIT_KEYS or (2 * known >= len(numeric) and understood(row) <= 1)
+        return names.key_of(row[0]) in _UNIT_KEYS or (2 * known >= len(numeric) and understood(row) <= 1)
 
     def understood(row: Cells) -> int:
         channels = [Channel(*names.split_unit(cell)) for cell in row]
@@ -97,7 +97,9 @@ def _columns(rows: Rows, above: list[Cells], numeric: list[int], keyed: bool) ->
 
     wide = [row for row in above if share(row) >= 0.5 and sum(map(bool, row)) >= min(2, len(numeric))]
     unit_row = next((row for row in reversed(wide) if is_units(row)), [])
-    titles = [row for row in wide if row is not unit_row and (not keyed or key_of(row[0]) in _NAME_KEYS)]
+    titles = [
+        row for row in wide if row is not unit_row and (not keyed or names.key_of(row[0]) in _NAME_KEYS)
+    ]
     # Of several rows of headings, the one that names most; of equals, the nearest to the data.
     name_row = max(reversed(titles), key=understood, default=[])
     if name_row and len(name_row) <= numeric[-1]:
@@ -105,7 +107,7 @@ def _columns(rows: Rows, above: list[Cells], numeric: list[int], keyed: bool) ->
         raise InputError(
             f"{rows.path}, line {rows.first_line}: {rows.filled} cells under {len(name_row)} headings{hint}"
         )
-    if unit_row and key_of(unit_row[0]) in _UNIT_KEYS:
+    if unit_row and names.key_of(unit_row[0]) in _UNIT_KEYS:
         unit_row = ["", *unit_row[1:]]
     # A named column with no numbers is kept: its phase must not be taken for one that was never measured.
     named = [
@@ -118,31 +120,14 @@ def _columns(rows: Rows, above: list[Cells], numeric: list[int], keyed: bool) ->
     return columns
 
 
-def _facts(above: list[Cells]) -> Iterator[tuple[str, str]]:
-    """Whatever may be a key and its value: within a cell, side by side, or one above the other."""
+def _stated_numbers(above: list[Cells], dialect: Dialect) -> Iterator[tuple[str, float, str]]:
+    """Keys with a number and its unit: within one cell, side by side, or one above the other."""
     for row, below in zip(above, [*above[1:], []], strict=False):
         for column, cell in enumerate(row):
-            key, *value = re.split("[=:]", cell, maxsplit=1)
-            yield key, "".join(value)
-            yield key, " ".join(row[column + 1 : column + 2])
-            yield key, _at(below, column)
-
-
-def _clock(above: list[Cells], dialect: Dialect) -> tuple[float | None, float]:
-    rate_hz, start_s = None, 0.0
-    for heading, text in _facts(above):
-        name, unit = names.split_unit(heading)
-        key = key_of(name)
-        parts = re.fullmatch(r"([-+\d.,]+(?:e[-+]?\d+)?) ?(\S*)", text.strip(), re.IGNORECASE)
-        if key not in (*RATE_KEYS, *STEP_KEYS, *_START_KEYS) or not parts:
-            continue
-        value, unit = dialect.number(parts[1]), parts[2] or unit
-        seconds = names.parse_unit(unit or "s")
-        hertz = re.fullmatch(r"([kmg]?)(?:hz|sa?/s|sps|samples/s)|", unit.lower())
-        if value and key in RATE_KEYS and hertz:
-            rate_hz = abs(value) * _RATE_PREFIXES[hertz[1] or ""]
-        elif value and key in STEP_KEYS and seconds:
-            rate_hz = float(f"{1 / abs(value * seconds.factor):.15g}")
-        elif value and key in _START_KEYS and seconds:
-            start_s = value * seconds.factor
-    return rate_hz, start_s
+            heading, *rest = re.split("[=:]", cell, maxsplit=1)
+            for text in ("".join(rest), _at(row, column + 1), _at(below, column)):
+                parts = re.fullmatch(r"([-+\d.,]+(?:e[-+]?\d+)?) ?(\S*)", text.strip(), re.IGNORECASE)
+                if parts and (value := dialect.number(parts[1])) is not None:
+                    beside = _at(row, column + 2) if _at(row, column + 2).isalpha() else ""
+                    yield heading, value, parts[2] or beside
+                    break

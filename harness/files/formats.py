@@ -1,15 +1,64 @@
-"""Chooses the reader for a file."""
+"""Chooses the reader for a waveform file, by its extension. What is left over is read as delimited text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.files import limits
+import numpy as np
+
+from analysis.errors import InputError
+from analysis.recording import CHANNELS
+from harness.files import limits, pscad
+from harness.files.comtrade_record import read_comtrade
 from harness.files.csv_layout import read_csv
-from harness.files.waveforms import Waveforms
+from harness.files.tdms import open_tdms
+from harness.files.waveforms import BLOCK_ROWS, Block, Channel, Waveforms, sibling
 
 
 @contextmanager
 def open_waveforms(path: Path) -> Iterator[list[Waveforms]]:
+    """A file's tables of channels, which can be read while it is open."""
     limits.check_file(path)
-    yield read_csv(path)
+    suffix = path.suffix.lower()
+    try:
+        if suffix in (".cfg", ".cff") or (suffix in (".dat", ".inf") and sibling(path, f"{path.stem}.cfg")):
+            yield read_comtrade(path)
+        elif suffix == ".inf":
+            yield pscad.read_pscad(path)
+        elif suffix == ".out" and (index := pscad.index_of(path)):
+            yield pscad.read_pscad(index)
+        elif suffix == ".tdms":
+            with open_tdms(path) as tables:
+                yield tables
+        elif suffix == ".mat":
+            from harness.files.matlab import open_matlab
+
+            with open_matlab(path) as tables:
+                yield tables
+        elif suffix in (".h5", ".hdf5"):
+            yield _read_capture(path)
+        else:
+            yield read_csv(path)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f'{path}: needs {error.name}. Install it with: pip install "gridbench[formats]"'
+        ) from error
+
+
+def _read_capture(path: Path) -> list[Waveforms]:
+    from harness.capture_file import open_capture
+
+    capture = open_capture(path)
+    full_scale = capture.full_scale or [None] * len(CHANNELS)
+    channels = tuple(
+        Channel(name, "V" if name[0] == "v" else "A", skew_s=skew_s, full_scale=limit)
+        for name, skew_s, limit in zip(CHANNELS, capture.skew_s, full_scale, strict=True)
+    )
+
+    def read(columns: Sequence[int]) -> Iterator[Block]:
+        for start in range(0, len(capture.samples), BLOCK_ROWS):
+            rows = capture.samples[start : start + BLOCK_ROWS]
+            yield Block(start + 1 + np.arange(len(rows)), rows[:, columns])
+
+    rate_hz, start_s = capture.sample_rate_hz, capture.start_s
+    return [Waveforms(path, "gridbench capture", channels, read, rate_hz, start_s, labels=capture.labels)]

@@ -1,7 +1,9 @@
 """What a channel's name and unit say that it measures."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from harness.files.waveforms import Channel
@@ -16,6 +18,12 @@ _UNIT = re.compile(
 _TIME = re.compile(
     r"(?:\w+_)?(?:t|time|times|tout|timestamps?|zeit|temps|tiempo|seconds?)|time_\w+|x_axis|x_value"
 )
+_RATE_KEY = re.compile(r"fs|sampl(?:e|ing)(?:rate|frequency)(?:hz)?")
+_STEP_KEY = re.compile(
+    r"dt|ts|timestep|delta[xt]|hresolution|x?increment|tinc|tinterval|sampl(?:e|ing)(?:interval|period)"
+)
+_START_KEY = re.compile(r"t?start|[tx]0|hoffset")
+_HERTZ = re.compile(r"([kmg]?)(?:hz|sa?/s|sps|samples/s)|")
 _COUNTER = re.compile(r"sequence|index|samples?(?:_no|_number|_index)?")
 
 _QUANTITY = (
@@ -55,6 +63,28 @@ class Meaning(NamedTuple):
 
 def _words(text: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
+
+
+def key_of(text: str) -> str:
+    return _words(text).replace("_", "")
+
+
+def stated_clock(numbers: Iterable[tuple[str, float, str]]) -> tuple[float | None, float]:
+    """The sample rate and start time among a header's keys, numbers and units."""
+    rate_hz, start_s = None, 0.0
+    for heading, value, stated_unit in numbers:
+        name, unit = split_unit(heading)
+        key, unit = key_of(name), (stated_unit or unit).lower()
+        seconds, hertz = parse_unit(unit or "s"), _HERTZ.fullmatch(unit)
+        if not math.isfinite(value):
+            continue
+        if hertz and value > 0 and _RATE_KEY.fullmatch(key):
+            rate_hz = value * {"k": 1e3, "m": 1e6, "g": 1e9}.get(hertz[1], 1.0)
+        elif seconds and value > 0 and _STEP_KEY.fullmatch(key):
+            rate_hz = float(f"{1 / (value * seconds.factor):.15g}")
+        elif seconds and _START_KEY.fullmatch(key):
+            start_s = value * seconds.factor
+    return rate_hz, start_s
 
 
 def parse_unit(text: str) -> Unit | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,8 @@ class Waveforms:
     start_s: float = 0.0
     # What Block.places counts.
     place_name: str = "sample"
+    # The number by which users know the first channel. Formats that number theirs from 1 have time as 0.
+    first_number: int = 1
     labels: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -70,13 +73,27 @@ class Series:
     start_s: float = 0.0
 
 
+@contextmanager
+def damage_reported(path: Path, format_name: str) -> Iterator[None]:
+    """On a damaged file, the libraries for binary formats raise errors of any type."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path}: cannot be read as {format_name}: {' '.join(str(error).split())}"
+        ) from error
+
+
 def tabulate(path: Path, format_name: str, series: Iterable[Series]) -> list[Waveforms]:
     """One table for each set of channels that share a length and a clock, the longest first."""
     sets: dict[tuple[int, float | None, float], list[Series]] = defaultdict(list)
     for count, one in enumerate(series, 1):
         limits.refuse_over(path, count, limits.MAX_CHANNELS, "channels or more")
         limits.refuse_over(path, one.length, limits.MAX_SAMPLES, "samples")
-        sets[one.length, one.sample_rate_hz, one.start_s].append(one)
+        if one.length > 1:
+            sets[one.length, one.sample_rate_hz, one.start_s].append(one)
 
     def table(members: list[Series]) -> Waveforms:
         first = members[0]
@@ -84,8 +101,9 @@ def tabulate(path: Path, format_name: str, series: Iterable[Series]) -> list[Wav
         def read(columns: Sequence[int]) -> Iterator[Block]:
             for start in range(0, first.length, BLOCK_ROWS):
                 stop = min(start + BLOCK_ROWS, first.length)
-                values = [members[column].read(slice(start, stop)) for column in columns]
-                yield Block(np.arange(start, stop) + 1, np.column_stack(values).astype(float))
+                with damage_reported(path, format_name):
+                    values = np.column_stack([members[column].read(slice(start, stop)) for column in columns])
+                yield Block(np.arange(start, stop) + 1, values.astype(float))
 
         channels = tuple(member.channel for member in members)
         return Waveforms(path, format_name, channels, read, first.sample_rate_hz, first.start_s)

@@ -109,7 +109,7 @@ def find_set(table: Waveforms, options: ChannelOptions, quantity: str) -> dict[s
 
 
 def listing(table: Waveforms, columns: Iterable[int], most: int = 24) -> str:
-    entries = [f"{column + 1} {table.channels[column].name[:60]!r}" for column in columns]
+    entries = [f"{column + table.first_number} {table.channels[column].name[:60]!r}" for column in columns]
     return ", ".join(entries[:most]) + (f" and {len(entries) - most} more" if len(entries) > most else "")
 
 
@@ -121,7 +121,7 @@ def find_column(table: Waveforms, name: str | int) -> int:
         [k for k, other in enumerate(known) if other == name],
         [k for k, other in enumerate(known) if isinstance(name, str) and other.lower() == text.lower()],
         [k for k, other in enumerate(known) if other.lower() == names.split_unit(text)[0].lower() != text],
-        [k for k in range(len(known)) if str(k + 1) == text],
+        [k for k in range(len(known)) if str(k + table.first_number) == text],
     ):
         if len(matches) > 1:
             raise InputError(f"{table.path}: {text!r} could be {listing(table, matches)}. Give its number")

@@ -20,6 +20,7 @@ jump = -10.0
 rise_s = 0.015
 p_pu = 0.5
 peak_pu = 0.3
+hold_s = 0.05
 
 [[requirements]]
 element = "Q/V"
@@ -27,6 +28,7 @@ jump = -3.0
 rise_s = 0.02
 p_pu = 1.0
 peak_pu = 0.04
+hold_s = 0.1
 """
 
 
@@ -73,13 +75,13 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, form):
         ("0.02", "-0.02", "requirements[2].rise_s: should be greater than 0, not -0.02"),
         ("0.02", "nan", "requirements[2].rise_s: should be"),
         ("0.02", "true", "requirements[2].rise_s: should be a number, not true"),
-        ("0.02", "0,02", "line 13: cannot read 'rise_s = 0,02'. Write numbers with a decimal point"),
+        ("0.02", "0,02", "line 15: cannot read 'rise_s = 0,02'. Write numbers with a decimal point"),
         ("0.02", '"0,02"', "rise_s: should be a valid number, not '0,02'. Write a decimal point"),
-        ("0.02", "20 ms", "line 13: cannot read 'rise_s = 20 ms'. Leave the unit out"),
+        ("0.02", "20 ms", "line 15: cannot read 'rise_s = 20 ms'. Leave the unit out"),
         ("0.02", ".02", "a digit on both sides"),
-        ("0.02", "0.02;", "line 13: cannot read 'rise_s = 0.02;'"),
-        ("0.02", "", "line 13: cannot read 'rise_s ='"),
-        ("0.02", "0.02\nrise_s = 1", "line 14: cannot read 'rise_s = 1'. This is given twice"),
+        ("0.02", "0.02;", "line 15: cannot read 'rise_s = 0.02;'"),
+        ("0.02", "", "line 15: cannot read 'rise_s ='"),
+        ("0.02", "0.02\nrise_s = 1", "line 16: cannot read 'rise_s = 1'. This is given twice"),
         ("0.02", "0.02\nRise_S = 1", "requirements[2].rise_s: given twice"),
         ("Q/V", "Q/U", "requirements[2].element: 'Q/U' is not a choice. Did you mean Q/V?"),
         ('"ours"', "ours", "line 1: cannot read 'name = ours'. Put text in quotes"),

@@ -1,0 +1,204 @@
+"""COMTRADE records, as a .cfg with its .dat or as one .cff.
+
+The comtrade package reads the configuration. It can only read samples whole, and pads a short file with
+zeros, so the samples are read here, block by block.
+"""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from analysis.arrays import Floats
+from analysis.errors import InputError
+from harness.files import limits
+from harness.files.text import Dialect, Rows, chunks, small_file_lines
+from harness.files.waveforms import BLOCK_ROWS, Block, Channel, Waveforms, sibling
+
+BINARY_TYPES = {"BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
+_MISSING = {"ASCII": 99999, "BINARY": -(2**15), "BINARY32": -(2**31)}
+_MISSING_STAMP = 2**32 - 1
+_MAX_STATUS_CHANNELS = 10 * limits.MAX_CHANNELS
+# n, name, phase, circuit, unit, a, b, skew, min, max, primary, secondary, side
+_ANALOG_DEFAULTS = ("0", "", "", "", "", "", "0", "0", "0", "0", "1", "1", "P")
+_SECTION = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?--- *file type: *(\w+)[^\n]*\n")
+# In the .hdr of an export: what the format has no field for.
+NOTES_FORMAT_VERSION = 1
+NOTES_PREFIX = "gridbench: "
+
+
+def read_comtrade(path: Path) -> list[Waveforms]:
+    if path.suffix.lower() == ".cff":
+        data, (lines, offset, lines_before) = path, _split_cff(path)
+    else:
+        data, offset, lines_before = _partner(path, ".dat"), 0, 0
+        lines = small_file_lines(_partner(path, ".cfg"))
+    config = _parse(path, lines)
+    notes = _notes(path)
+    full_scale = notes.get("full_scale") or [None] * config.analog_count
+    channels = [_channel(*pair) for pair in zip(config.analog_channels, full_scale, strict=False)]
+    rates_hz = {rate_hz for rate_hz, _ in config.sample_rates}
+    kind = config.ft.upper()
+    if kind not in ("ASCII", *BINARY_TYPES):
+        raise InputError(f"{path}: the data type {config.ft[:20]!r} is not one of COMTRADE's")
+    declared = config.sample_rates[-1][1]
+    limits.refuse_over(path, declared, limits.MAX_SAMPLES, "samples")
+    stamped = config.timestamp_critical or min(rates_hz) <= 0
+    # The first channel is time. Then each column here is one before its cell in a row.
+    gains = np.array([1.0, *(analog.a for analog in config.analog_channels)])
+    offsets = np.array([0.0, *(analog.b for analog in config.analog_channels)])
+
+    def read(columns: Sequence[int]) -> Iterator[Block]:
+        cells = [column + 1 if column or stamped else 0 for column in columns]
+        is_time = np.array(columns) == 0
+        source = _ascii if kind == "ASCII" else _binary
+        count = 0
+        for block in source(data, offset, config, cells):
+            count += len(block.places)
+            raw = block.values
+            values = np.where(
+                raw == _MISSING.get(kind, math.nan), np.nan, raw * gains[columns] + offsets[columns]
+            )
+            values[:, is_time] = _time_s(config, raw[:, is_time], stamped)
+            shift = lines_before if kind == "ASCII" else 0
+            yield Block(
+                block.places + shift, values, {(p + shift, k): t for (p, k), t in block.texts.items()}
+            )
+        # Many recorders count one too many.
+        if count < declared - 1:
+            raise InputError(
+                f"{data}: cut short: {count} samples, where the configuration declares {declared}"
+            )
+
+    return [
+        Waveforms(
+            data,
+            f"COMTRADE {config.rev_year} {kind}",
+            (Channel("time", "s"), *channels),
+            read,
+            place_name="line" if kind == "ASCII" else "sample",
+            first_number=0,
+            labels=notes.get("labels", {}),
+        )
+    ]
+
+
+def _partner(path: Path, suffix: str) -> Path:
+    found = sibling(path, path.stem + suffix)
+    if found is None:
+        raise InputError(f"{path}: its {path.stem}{suffix} is not in the same folder")
+    limits.check_file(found)
+    return found
+
+
+def _split_cff(path: Path) -> tuple[list[str], int, int]:
+    """The configuration's lines, and the byte and the line at which the data start."""
+    with path.open("rb") as file:
+        head = file.read(limits.MAX_SMALL_FILE_BYTES // 10)
+    starts = {match[1].upper(): match.end() for match in reversed(list(_SECTION.finditer(head)))}
+    if not {b"CFG", b"DAT"} <= set(starts):
+        raise InputError(f"{path}: a .cff needs the sections '--- file type: CFG ---' and 'DAT'")
+    config = _SECTION.split(head[starts[b"CFG"] :], maxsplit=1)[0].decode("utf-8", errors="replace")
+    return config.splitlines(), starts[b"DAT"], head.count(b"\n", 0, starts[b"DAT"])
+
+
+def _parse(path: Path, lines: list[str]) -> Any:
+    import comtrade
+
+    config = comtrade.Cfg(ignore_warnings=True)
+    try:
+        analog, status = (int(count.strip()[:-1]) for count in lines[1].split(",")[1:3])
+        limits.refuse_over(path, analog, limits.MAX_CHANNELS, "channels")
+        limits.refuse_over(path, status, _MAX_STATUS_CHANNELS, "status channels")
+        config.read("\n".join(_tidied(lines, analog, status)))
+    except InputError:
+        raise
+    except (ValueError, IndexError) as error:
+        raise InputError(f"{path}: not a valid COMTRADE configuration: {error}") from error
+    if not config.sample_rates:
+        raise InputError(f"{path}: not a valid COMTRADE configuration: it has no sample rate")
+    return config
+
+
+def _tidied(lines: list[str], analog: int, status: int) -> Iterator[str]:
+    """Recorders leave fields empty, and write dates in every order. Only a date's resolution matters here."""
+    *_, year = lines[0].split(",")
+    yield f",,{year.strip() if year.strip() in ('1999', '2001', '2013') else '1991'}"
+    yield lines[1]
+    for line in lines[2 : 2 + analog]:
+        cells = [cell.strip() for cell in line.split(",")] + [""] * len(_ANALOG_DEFAULTS)
+        yield ",".join(cell or default for cell, default in zip(cells, _ANALOG_DEFAULTS, strict=False))
+    yield from ["0"] * status
+    rest = lines[2 + analog + status :]
+    dates = 2 + max(int(rest[1]), 1)
+    yield from rest[:dates]
+    for line in rest[dates : dates + 2]:
+        yield "01/01/2000,00:00:00." + ("0" * 9 if re.search(r"\.\d{7}", line) else "0")
+    yield from rest[dates + 2 : dates + 4]
+
+
+def _channel(analog: Any, full_scale: float | None) -> Channel:
+    secondary = analog.pors.upper() == "S" and analog.primary > 0 and analog.secondary > 0
+    ratio = analog.primary / analog.secondary if secondary else 1.0
+    return Channel(analog.name, analog.uu, analog.ph, ratio, analog.skew / 1e6, full_scale)
+
+
+def _notes(path: Path) -> dict[str, Any]:
+    header = sibling(path, f"{path.stem}.hdr")
+    if header is None:
+        return {}
+    with header.open("rb") as file:
+        line = file.readline(limits.MAX_SMALL_FILE_BYTES)
+    if not line.startswith(NOTES_PREFIX.encode()):
+        return {}
+    try:
+        notes = dict(json.loads(line[len(NOTES_PREFIX) :]))
+        newer = notes["format_version"] > NOTES_FORMAT_VERSION
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{header}: gridbench's notes in it are damaged: {error}") from error
+    if newer:
+        raise InputError(f"{header}: format {notes['format_version']} needs a newer gridbench")
+    return notes
+
+
+def _time_s(config: Any, raw: Floats, stamped: bool) -> Floats:
+    """From the stamps only when there is no rate, since they can wrap. Otherwise from the sample numbers."""
+    if stamped:
+        return np.where(raw == _MISSING_STAMP, np.nan, raw * config.time_base * config.timemult)
+    time_s, first = np.zeros_like(raw), 1
+    for order, (rate_hz, last) in enumerate(config.sample_rates, 1):
+        within = np.clip(
+            raw, first if order > 1 else None, last if order < len(config.sample_rates) else None
+        )
+        time_s += (within - first) / rate_hz
+        first = last
+    return time_s
+
+
+def _ascii(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[Block]:
+    filled = 2 + config.analog_count
+    with closing(chunks(path, offset)) as source:
+        yield from Rows(path, Dialect(","), 1, filled + config.status_count, filled).read(cells, source)
+
+
+def _binary(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[Block]:
+    row = np.dtype(
+        [
+            ("clock", "<u4", (2,)),
+            ("analog", BINARY_TYPES[config.ft.upper()], (config.analog_count,)),
+            ("status", "<u2", (math.ceil(config.status_count / 16),)),
+        ]
+    )
+    count, declared = 0, config.sample_rates[-1][1]
+    with path.open("rb") as file:
+        file.seek(offset)
+        # What follows the declared samples is padding.
+        while len(rows := np.fromfile(file, row, min(BLOCK_ROWS * 32 // row.itemsize + 1, declared - count))):
+            columns = [rows["clock"][:, cell] if cell < 2 else rows["analog"][:, cell - 2] for cell in cells]
+            yield Block(count + 1 + np.arange(len(rows)), np.column_stack(columns).astype(float))
+            count += len(rows)
