@@ -8,10 +8,25 @@ from pydantic import Field, PositiveFloat, model_validator
 from analysis.settings import Settings
 
 Element = Literal["P/theta", "Q/V"]
-DEFAULT_WINDOW_S = 0.0005
 
 
-class Requirement(Settings):
+class StepMethod(Settings):
+    """How a step is read."""
+
+    quantity: Literal["power", "current"] = "power"
+    # Of the causal moving average.
+    window_s: float = Field(0.0005, ge=0, le=0.1)
+    peak_within_cycles: float = Field(2.0, ge=0.5, le=60)
+    # Of the peak after a phase jump, and of the final change after a magnitude jump.
+    settling_band: float = Field(0.05, gt=0, lt=1)
+
+    @property
+    def observation_s(self) -> float:
+        """How long after the jump to look."""
+        return 0.6
+
+
+class Requirement(StepMethod):
     """The response that a code asks for after one jump of the source."""
 
     element: Element
@@ -23,21 +38,16 @@ class Requirement(Settings):
     peak_share: float | None = Field(None, gt=0, le=1)
     # As the maker declares it. None fits it to the step.
     effective_reactance_pu: PositiveFloat | None = None
-    quantity: Literal["power", "current"] = "power"
     # The bounds on times catch milliseconds typed for seconds.
     rise_s: float = Field(gt=0, le=0.5)
     # Whether the rise ends at 90 % of the peak that was measured, or of the one that is required.
     rise_to: Literal["peak", "required"] = "peak"
-    peak_within_cycles: float = Field(2.0, ge=0.5, le=60)
     hold_s: float | None = Field(None, gt=0, le=5)
     decay_s: float | None = Field(None, gt=0, le=5)
     decay_tolerance: float = Field(0.33, gt=0, lt=1)
     # As the maker declares it. With it, the decay expected is x / (droop * omega) and not `decay_s`.
     droop_pu: float | None = Field(None, gt=0, lt=1)
     settling_s: float | None = Field(None, gt=0, le=5)
-    settling_band: float = Field(0.05, gt=0, lt=1)
-    # Of the causal moving average that the step is read through.
-    window_s: float = Field(DEFAULT_WINDOW_S, ge=0, le=0.1)
     # The envelope's lower edge, for a code with no hold time to derive it from.
     band_start_hz: PositiveFloat | None = None
     damping_ratio: float = Field(1.0, gt=0, le=1)
@@ -56,6 +66,11 @@ class Requirement(Settings):
         if self.has_envelope and self.hold_s is None and self.band_start_hz is None:
             raise ValueError("give hold_s or band_start_hz, from which the envelope's band starts")
         return self
+
+    @property
+    def observation_s(self) -> float:
+        limits_s = (self.rise_s, self.hold_s or 0, self.decay_s or 0, self.settling_s or 0)
+        return max(super().observation_s, 4 * max(limits_s))
 
     @property
     def has_envelope(self) -> bool:

@@ -1,0 +1,29 @@
+"""A measured value with the interval in which the truth lies."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A time is infinite when the event did not come before the record ended."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, value: float, uncertainty: float) -> Self:
+        return cls(float(value), float(value - uncertainty), float(value + uncertainty))
+
+    @property
+    def uncertainty(self) -> float:
+        return max(self.value - self.low, self.high - self.value) if self.low < self.high else 0.0
+
+    def widened(self, share: float = 0.0, amount: float = 0.0) -> Self:
+        """By a share of each bound, and by an amount. No bound changes its sign for that."""
+        low, high = self.low * max(0, 1 - share) - amount, self.high * (1 + share) + amount
+        return replace(self, low=min(self.low, max(0.0, low)), high=max(self.high, high))
+
+    def including(self, value: float) -> Self:
+        return replace(self, low=min(self.low, value), high=max(self.high, value))

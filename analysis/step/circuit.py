@@ -1,0 +1,75 @@
+"""What a transient says about the circuit on each side of the sensors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from analysis.arrays import Complexes, Floats
+from analysis.reading import Reading
+from analysis.step.transient import Transient, moving_average
+
+_SMOOTHING_S = 0.001
+
+
+@dataclass(frozen=True)
+class SourceFit:
+    """The recorded voltage, explained as a source that jumps behind an R-L branch."""
+
+    ratio: complex  # the source's phasor after the jump, over that before it
+    impedance_pu: complex
+    impedance_sigma_pu: float
+    misfit: float  # rms, as a share of the jump
+
+
+def _changes(transient: Transient, cycles: float) -> tuple[Complexes, Complexes, slice]:
+    """Smoothed changes of voltage and current, and the samples of these cycles that the edge has left."""
+    voltage, current = (
+        moving_average(values - transient.initial(values), _SMOOTHING_S / transient.step_s)
+        for values in (transient.voltage_pu, transient.current_pu)
+    )
+    start_s = transient.timing_s + 1.5 * _SMOOTHING_S + transient.step_s
+    start, stop = np.searchsorted(transient.time_s[:-1], [start_s, start_s + cycles * transient.cycle_s])
+    return voltage, current, slice(start, stop)
+
+
+def _fit_real(columns: Complexes, target: Complexes) -> tuple[Floats, Floats, float]:
+    """Real weights of complex columns, the weights' errors for a residual of unit norm, and its norm."""
+    inverse = np.linalg.pinv(np.hstack([columns.real, columns.imag]).T, rcond=1e-9)
+    weights = inverse @ np.concatenate([target.real, target.imag])
+    return weights, np.linalg.norm(inverse, axis=1), float(np.linalg.norm(target - weights @ columns))
+
+
+def fit_source(transient: Transient) -> SourceFit:
+    voltage, current, span = _changes(transient, cycles=4)
+    one = np.ones_like(voltage)
+    columns = np.array([one, 1j * one, current, transient.reactive_drop(current)])[:, span]
+    weights, errors, residual = _fit_real(columns, voltage[span])
+    count = columns.shape[1]
+    independent = count * min(1, transient.step_s / _SMOOTHING_S)
+    sigma_pu = float(np.hypot(*errors[2:]) * residual / np.sqrt(independent))
+    step_pu, impedance_pu = complex(*weights[:2]), complex(*weights[2:])
+    if abs(impedance_pu) < 3 * sigma_pu:
+        step_pu, impedance_pu = complex(voltage[span].mean()), 0j
+    source_pu = transient.initial(transient.voltage_pu) - impedance_pu * transient.initial(
+        transient.current_pu
+    )
+    return SourceFit(1 + step_pu / source_pu, impedance_pu, sigma_pu, residual / count**0.5 / abs(step_pu))
+
+
+def fit_reactance(terminals: Transient) -> Reading | None:
+    """The reactance behind which the device's voltage stands just after the jump. None if there is none."""
+    fits = []
+    for cycles in (1.0, 0.6, 1.5):
+        voltage, current, span = _changes(terminals, cycles)
+        axis = terminals.initial(terminals.voltage_pu)
+        charge = np.cumsum(np.where(terminals.steady, 0, current)) * terminals.step_s
+        # A virtual reactance has no slope term, and the device's angle starts to follow the power.
+        slope = terminals.reactive_drop(current) - 1j * current
+        columns = np.array([1j * current, current, slope, 1j * axis * (charge * axis.conjugate()).real])
+        weights, _, residual = _fit_real(columns[:, span], -voltage[span])
+        fits.append((weights[0], residual / float(np.linalg.norm(voltage[span]))))
+    (reactance_pu, misfit), *others = fits
+    if not 0 < reactance_pu < 2 or misfit > 0.25:
+        return None
+    spread_pu = max(abs(other - reactance_pu) for other, _ in others)
+    return Reading.around(reactance_pu, spread_pu + reactance_pu * min(0.5, 2 * misfit))

@@ -1,0 +1,159 @@
+"""From a recorded jump to a verdict in the time domain."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from analysis.checks import Check
+from analysis.codes import Requirement, StepMethod
+from analysis.rating import Rating
+from analysis.recording import Recording, SensorTolerances
+from analysis.step.circuit import SourceFit, fit_source
+from analysis.step.criteria import show, show_impedance
+from analysis.step.finding import find_transient
+from analysis.step.outcome import Outcome, evaluate
+from analysis.step.trace import Trace
+from analysis.step.transient import Jump, Transient
+from analysis.verdict import dispatch_doubts
+
+_CLEAN_JUMP_MISFIT = 0.1
+_JUMP_TOLERANCE = 0.1
+_SMALLEST_JUMP_SHARE = 0.45
+_WINDOWS_CYCLES = (0.0, 0.125, 0.25, 0.5, 1.0)
+
+
+def impedance_matches(found_pu: complex, wanted_pu: complex, slack_pu: float = 0.0) -> bool:
+    return abs(found_pu - wanted_pu) <= max(0.1 * abs(wanted_pu), 0.03) + slack_pu
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedJump:
+    transient: Transient
+    source: SourceFit
+    jump: Jump  # the source's: as declared, or else as fitted
+    declared: bool
+
+
+def find_jump(recording: Recording, rating: Rating, declared_size: float | None = None) -> RecordedJump:
+    transient = find_transient(recording, rating)
+    source = fit_source(transient)
+    jump = Jump.from_ratio(source.ratio)
+    if declared_size is None:
+        return RecordedJump(transient, source, jump, declared=False)
+    return RecordedJump(transient, source, replace(jump, size=declared_size), declared=True)
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredStep:
+    recorded: RecordedJump
+    method: StepMethod
+    # Between the source that jumped and the device. None if nobody has said.
+    impedance_pu: complex | None
+    tolerances: SensorTolerances
+
+    @property
+    def requirement(self) -> Requirement | None:
+        return self.method if isinstance(self.method, Requirement) else None
+
+    @property
+    def recorded_at_source(self) -> bool:
+        """Whether the impedance lies between the sensors and the device."""
+        if self.impedance_pu is None:
+            return False
+        source = self.recorded.source
+        # A declared jump says that they are at the terminals, unless the data clearly say otherwise.
+        slack_pu = 0.03 + (6 * source.impedance_sigma_pu if self.recorded.declared else 0)
+        return abs(source.impedance_pu) + slack_pu < abs(self.impedance_pu - source.impedance_pu)
+
+    @property
+    def terminals(self) -> Transient:
+        transient = self.recorded.transient
+        if self.impedance_pu is None or not self.recorded_at_source:
+            return transient
+        return transient.towards_device(self.impedance_pu - self.recorded.source.impedance_pu)
+
+    def outcome(self, **changes: float | str) -> Outcome:
+        """Optionally with other values of the method's fields."""
+        transient, jump = self.recorded.transient, self.recorded.jump
+        method = self.method.model_copy(update=changes)
+        views = [transient, self.terminals] if self.recorded_at_source else [transient]
+        setup_share = 0.0
+        if self.requirement:
+            # What is not linear in a response grows with the jump, in radians or as a share.
+            setup_share = abs(jump.size_pu - self.requirement.jump_pu)
+            if self.impedance_pu is not None:
+                admittance_pu = abs(Trace.of(transient, jump, method).peak_pu.value / jump.size_pu)
+                setup_share += abs(self.impedance_pu - self.requirement.impedance_pu) * admittance_pu
+        return evaluate(views, views[-1], jump, method, self.tolerances, setup_share)
+
+    def window_study(self) -> list[Outcome]:
+        windows_s = {cycles * self.recorded.transient.cycle_s for cycles in _WINDOWS_CYCLES}
+        return [self.outcome(window_s=window_s) for window_s in sorted({*windows_s, self.method.window_s})]
+
+    @cached_property
+    def doubts(self) -> tuple[str, ...]:
+        """Why this step can neither pass nor fail, whatever its figures."""
+        outcome, requirement = self.outcome(), self.requirement
+        doubts = [*outcome.doubts, *self._jump_doubts()]
+        if requirement:
+            doubts += self._setup_doubts(requirement)
+        trace = outcome.trace
+        late_pu = trace.change_pu[trace.time_s > max(trace.end_s * 0.75, trace.peak_within_s)]
+        if outcome.verdict == "pass" and len(late_pu) and np.ptp(late_pu) > 2 * abs(trace.peak_pu.high):
+            doubts.append("the oscillation after the jump does not die away")
+        return tuple(doubts)
+
+    def check(self, code_name: str, requirement: Requirement) -> Check:
+        outcome, doubts = self.outcome(), self.doubts
+        verdict = "inconclusive" if doubts else outcome.verdict
+        worst = min(outcome.criteria, key=lambda criterion: criterion.margin_db)
+        sentences = [*doubts, outcome.summary]
+        if not math.isclose(self.recorded.jump.size, requirement.jump, rel_tol=0.02):
+            sentences.append(f"the limits are scaled to the jump of {self.recorded.jump}")
+        other = self.outcome(rise_to="required" if requirement.rise_to == "peak" else "peak")
+        if not doubts and other.verdict != outcome.verdict:
+            peak = "required" if requirement.rise_to == "peak" else "measured"
+            rise = show("rise_s", other.figures["rise_s"].value)
+            sentences.append(
+                f"read to 90 % of the {peak} peak, the rise is {rise}, which gives {other.verdict}"
+            )
+        reason = "; ".join(sentences)
+        edge_db = worst.least_margin_db if worst.margin_db > 0 else worst.greatest_margin_db
+        margin_db, uncertainty_db = (
+            value if math.isfinite(value) else None
+            for value in (worst.margin_db, abs(edge_db - worst.margin_db))
+        )
+        return Check(code_name, requirement.element, "time", verdict, margin_db, None, reason, uncertainty_db)
+
+    def _jump_doubts(self) -> Iterator[str]:
+        jump, source = self.recorded.jump, self.recorded.source
+        fitted = Jump.from_ratio(source.ratio)
+        if source.misfit > _CLEAN_JUMP_MISFIT:
+            if not self.recorded.declared:
+                yield "the recorded voltage is not a clean jump: give the source's own with --jump"
+        elif abs(fitted.size / jump.size - 1) > _JUMP_TOLERANCE:
+            yield f"the data show a jump of {fitted}, not {jump}"
+        elif abs(source.ratio - fitted.ratio) > 0.25 * abs(fitted.size_pu):
+            yield "phase and magnitude jump together"
+
+    def _setup_doubts(self, requirement: Requirement) -> Iterator[str]:
+        jump, source = self.recorded.jump, self.recorded.source
+        if abs(jump.size / requirement.jump) < _SMALLEST_JUMP_SHARE:
+            wanted = Jump(requirement.element, requirement.jump)
+            yield f"a jump of {jump} is too small to stand for the code's {wanted}"
+        if self.impedance_pu is None:
+            yield "the impedance between the source and the device is not known: give --impedance-in-data"
+            return
+        if not impedance_matches(self.impedance_pu, requirement.impedance_pu):
+            found, wanted = show_impedance(self.impedance_pu), show_impedance(requirement.impedance_pu)
+            yield f"the step was taken behind {found}, not the code's {wanted}"
+        elif source.misfit <= _CLEAN_JUMP_MISFIT and not any(
+            impedance_matches(source.impedance_pu, expected_pu, 3 * source.impedance_sigma_pu)
+            for expected_pu in (0j, self.impedance_pu)
+        ):
+            seen, stated = show_impedance(source.impedance_pu), show_impedance(self.impedance_pu)
+            yield f"the data show {seen} between the source and the sensors, not {stated}"
+        yield from dispatch_doubts(self.terminals.operating_point, requirement)

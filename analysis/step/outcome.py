@@ -1,0 +1,89 @@
+"""A step held against a requirement. Measured and predicted steps go through the same lines."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from analysis.checks import Verdict
+from analysis.codes import Requirement, StepMethod
+from analysis.reading import Reading
+from analysis.recording import SensorTolerances
+from analysis.step.circuit import fit_reactance
+from analysis.step.criteria import (
+    Criterion,
+    Figures,
+    criteria_of,
+    read_figures,
+    required_peak_pu,
+    spanning,
+    verdict_of,
+)
+from analysis.step.trace import Trace
+from analysis.step.transient import Jump, Transient
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    transient: Transient
+    jump: Jump
+    method: StepMethod
+    figures: Figures
+    criteria: tuple[Criterion, ...] = ()
+    # Given or fitted, where a limit comes from it.
+    reactance_pu: Reading | None = None
+    doubts: tuple[str, ...] = ()
+
+    @cached_property
+    def trace(self) -> Trace:
+        return Trace.of(self.transient, self.jump, self.method)
+
+    @property
+    def verdict(self) -> Verdict:
+        """Of the criteria alone, whatever the doubts."""
+        return verdict_of(self.criteria)
+
+    @property
+    def summary(self) -> str:
+        """The criteria that decide the verdict."""
+        lead = {
+            "pass": "within the limits",
+            "fail": "outside the limits",
+            "inconclusive": "too close to call",
+        }
+        deciding = (str(each) for each in self.criteria if each.verdict == self.verdict)
+        return f"{lead[self.verdict]}: {', '.join(deciding)}"
+
+
+def evaluate(
+    views: Sequence[Transient],
+    terminals: Transient,
+    jump: Jump,
+    method: StepMethod,
+    tolerances: SensorTolerances | None = None,
+    setup_share: float = 0.0,
+) -> Outcome:
+    """The first view of the event gives the values, and the intervals span all of them.
+
+    `setup_share` is how far the figures may be from those of the requirement's own jump and impedance.
+    """
+    sensors = tolerances or SensorTolerances()
+    gain_share = math.hypot(sensors.voltage_gain_percent, sensors.current_gain_percent) / 100
+    phase_rad = math.radians(math.hypot(sensors.voltage_phase_deg, sensors.current_phase_deg))
+    requirement = method if isinstance(method, Requirement) else None
+    reactance, peak_pu, doubts = None, None, views[0].doubts
+    if requirement:
+        if requirement.peak_share or requirement.droop_pu:
+            given_pu = requirement.effective_reactance_pu
+            reactance = Reading.around(given_pu, 0) if given_pu else fit_reactance(terminals)
+            if reactance is None:
+                doubts += ("no effective reactance fits the response, and none was given",)
+        voltage_pu = terminals.operating_point.v_pu
+        peak_pu = required_peak_pu(requirement, jump, voltage_pu, reactance.value if reactance else None)
+
+    target_pu = peak_pu if requirement and requirement.rise_to == "required" else None
+    first, *others = (read_figures(view, jump, method, target_pu, phase_rad) for view in views)
+    figures = {name: reading.widened(setup_share) for name, reading in spanning(first, others).items()}
+    figures["peak_pu"] = figures["peak_pu"].widened(gain_share)
+    criteria = criteria_of(figures, requirement, peak_pu, reactance, views[0].grid_hz) if requirement else ()
+    return Outcome(views[0], jump, method, figures, criteria, reactance, doubts)

@@ -1,0 +1,108 @@
+"""Voltage and current around a jump of the source, and the causal filter that they are read through."""
+
+import cmath
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.arrays import Complexes, Floats
+from analysis.codes import Element
+from analysis.response import OperatingPoint
+
+Kind = Literal["phase", "magnitude"]
+KINDS: dict[Element, Kind] = {"P/theta": "phase", "Q/V": "magnitude"}
+
+
+@dataclass(frozen=True)
+class Jump:
+    element: Element
+    size: float  # degrees for P/theta, per cent for Q/V
+
+    def __str__(self) -> str:
+        return f"{self.size:+.3g} {'degrees' if self.element == 'P/theta' else '%'}"
+
+    @classmethod
+    def from_ratio(cls, ratio: complex) -> Self:
+        """The larger part of a change from one voltage phasor to another."""
+        if abs(cmath.phase(ratio)) >= abs(abs(ratio) - 1):
+            return cls("P/theta", math.degrees(cmath.phase(ratio)))
+        return cls("Q/V", 100 * (abs(ratio) - 1))
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.element]
+
+    @property
+    def size_pu(self) -> float:
+        return math.radians(self.size) if self.element == "P/theta" else self.size / 100
+
+    @property
+    def ratio(self) -> complex:
+        """The source's phasor after the jump, over that before it."""
+        return cmath.exp(1j * self.size_pu) if self.element == "P/theta" else 1 + self.size_pu
+
+
+@dataclass(frozen=True, eq=False)
+class Transient:
+    """Space vectors in a frame that turns at `grid_hz`. Time is evenly spaced, and zero at the jump."""
+
+    grid_hz: float
+    time_s: Floats
+    voltage_pu: Complexes
+    current_pu: Complexes
+    # How far the true instant of the jump may lie from zero.
+    timing_s: float = 0.0
+    # How much of the harmonics' and unbalance's power may be left after the jump.
+    ripple_pu: float = 0.0
+    doubts: tuple[str, ...] = ()
+    # From the start of the recording.
+    jump_at_s: float = 0.0
+
+    @property
+    def step_s(self) -> float:
+        return float(self.time_s[1] - self.time_s[0])
+
+    @property
+    def cycle_s(self) -> float:
+        return 1 / self.grid_hz
+
+    def between(self, start_s: float, stop_s: float) -> NDArray[np.bool_]:
+        return (self.time_s >= start_s) & (self.time_s < stop_s)
+
+    @property
+    def steady(self) -> NDArray[np.bool_]:
+        """The samples that are surely before the jump."""
+        return self.time_s < -self.timing_s
+
+    def initial(self, values: Complexes) -> complex:
+        """The mean of the last cycle before the jump."""
+        return complex(values[self.between(-self.cycle_s - self.timing_s, -self.timing_s)].mean())
+
+    @property
+    def operating_point(self) -> OperatingPoint:
+        voltage_pu = self.initial(self.voltage_pu)
+        power_pu = voltage_pu * self.initial(self.current_pu).conjugate()
+        return OperatingPoint(abs(voltage_pu), power_pu.real, power_pu.imag)
+
+    def reactive_drop(self, current_pu: Complexes) -> Complexes:
+        """The voltage across an inductor of 1 pu that carries this current."""
+        return 1j * current_pu + np.gradient(current_pu, self.step_s) / (2 * np.pi * self.grid_hz)
+
+    def towards_device(self, impedance_pu: complex) -> Self:
+        """The same event, seen on the device's side of a series R-L branch."""
+        drop_pu = impedance_pu.real * self.current_pu + impedance_pu.imag * self.reactive_drop(
+            self.current_pu
+        )
+        return replace(self, voltage_pu=self.voltage_pu + drop_pu)
+
+
+def moving_average(values: Complexes, samples: float) -> Complexes:
+    """The mean of the newest `samples`, which may be a fraction. The first value stands for earlier ones."""
+    if samples <= 1:
+        return values
+    total = np.concatenate([[0], np.cumsum(values - values[0])])
+    count = np.arange(len(total))
+    return np.asarray(values[0] + (total[1:] - np.interp(count[1:] - samples, count, total)) / samples)

@@ -1,0 +1,77 @@
+"""The step test: one jump of the source's phase or magnitude, behind the code's impedance."""
+
+from typing import Any
+
+from pydantic import Field
+
+from analysis.codes import Requirement, StepMethod
+from analysis.errors import InputError
+from analysis.step.criteria import show_impedance
+from analysis.step.measured import impedance_matches
+from analysis.step.transient import Jump
+from analysis.stimulus import Stimulus
+from sequences.procedure import BenchFacts, Plan, Procedure, Rig
+
+# The way back is a fade, so the device takes one jump and not two.
+_RETURN = Stimulus(fade_s=0.4)
+_RECOVERY_S = 0.7
+_OVERHEAD_S = 1.0  # The impedance is measured, and each stimulus waits in the output's queue.
+
+
+class StepTest(Procedure):
+    """The jump is the code's unless one is given."""
+
+    phase_deg: float | None = Field(None, ge=-90, le=90)
+    magnitude_percent: float | None = Field(None, ge=-90, le=90)
+    before_s: float = Field(0.2, ge=0.05, le=10)
+    # None is long enough for the code's limits.
+    after_s: float | None = Field(None, ge=0.1, le=60)
+
+    def jump(self, requirement: Requirement | None) -> Jump:
+        given = [Jump("P/theta", self.phase_deg or 0), Jump("Q/V", self.magnitude_percent or 0)]
+        jumps = [jump for jump in given if jump.size]
+        if requirement and self.phase_deg is None and self.magnitude_percent is None:
+            return Jump(requirement.element, requirement.jump)
+        if len(jumps) != 1:
+            raise InputError(
+                "a step needs a code, or one of phase_deg and magnitude_percent that is not zero"
+            )
+        if requirement and jumps[0].element != requirement.element:
+            raise InputError(f"a {jumps[0].kind} jump does not test {requirement.element}")
+        return jumps[0]
+
+    def _stimulus(self, requirement: Requirement | None) -> Stimulus:
+        jump = self.jump(requirement)
+        if jump.kind == "phase":
+            return Stimulus(angle_rad=jump.size_pu, fade_s=0.0)
+        return Stimulus(voltage_pu=1 + jump.size_pu, fade_s=0.0)
+
+    def _after_s(self, requirement: Requirement | None) -> float:
+        return self.after_s or (requirement or StepMethod()).observation_s
+
+    def impedance_pu(self, requirement: Requirement | None) -> complex:
+        return requirement.impedance_pu if requirement else 0j
+
+    def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
+        recorded_s = self.before_s + self._after_s(requirement)
+        return Plan(
+            recorded_s + _RECOVERY_S + _OVERHEAD_S, recorded_s, (self._stimulus(requirement), _RETURN)
+        )
+
+    def run(self, rig: Rig, requirement: Requirement | None) -> dict[str, Any]:
+        found_pu, wanted_pu = rig.grid_impedance_pu(), self.impedance_pu(requirement)
+        if requirement and found_pu is None:
+            return {"no_jump": "too little current flows to confirm the test impedance"}
+        if requirement and found_pu is not None and not impedance_matches(found_pu, wanted_pu):
+            found, wanted = show_impedance(found_pu), show_impedance(wanted_pu)
+            return {"no_jump": f"the bench has {found} behind the device, and the code asks for {wanted}"}
+        labels = {
+            "kind": self.jump(requirement).kind,
+            "jump": self.jump(requirement).size,
+            "impedance_pu": None if found_pu is None else [found_pu.real, found_pu.imag],
+        }
+        stimulus, after_s = self._stimulus(requirement), self._after_s(requirement)
+        rig.record("jump", after_s, stimulus=stimulus, before_s=self.before_s, labels=labels)
+        rig.play(_RETURN)
+        rig.wait(_RECOVERY_S)
+        return labels
