@@ -9,18 +9,18 @@ ENTRY_POINT_GROUP = "gridbench.drivers"
 
 # Named, not imported: a bench loads only the client libraries that it uses.
 BUILT_IN = {
-    "ametek": "instruments.ametek:Ametek",
-    "chroma-61800": "instruments.chroma:Chroma61800",
+    "ametek": "instruments.scpi.ametek:Ametek",
+    "chroma-61800": "instruments.scpi.chroma:Chroma61800",
     "dsp": "instruments.dsp.driver:Dsp",
     "manual-contactor": "instruments.manual:ManualContactor",
     "manual-device": "instruments.manual:ManualDevice",
     "manual-impedance": "instruments.manual:ManualImpedance",
     "manual-source": "instruments.manual:ManualSource",
-    "nidaq": "instruments.nidaq:NiDaq",
-    "rt-box": "instruments.rt_box:RtBox",
-    "scpi-contactor": "instruments.scpi_contactor:ScpiContactor",
-    "scpi-device": "instruments.scpi_device:ScpiDevice",
-    "scpi-impedance": "instruments.scpi_impedance:ScpiImpedance",
+    "nidaq": "instruments.nidaq.driver:NiDaq",
+    "rt-box": "instruments.rt_box.driver:RtBox",
+    "scpi-contactor": "instruments.scpi.contactor:ScpiContactor",
+    "scpi-device": "instruments.scpi.device:ScpiDevice",
+    "scpi-impedance": "instruments.scpi.impedance:ScpiImpedance",
 }
 
 

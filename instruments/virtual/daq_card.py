@@ -191,4 +191,5 @@ class DaqCard:
 
     def _quantised(self, samples_v: Floats) -> Floats:
         step_v = 2 * DAQ_RANGE_V / 2**self.settings.bits
-        return (np.rint(samples_v / step_v) * step_v).clip(-DAQ_RANGE_V, DAQ_RANGE_V)
+        rounded_v: Floats = np.rint(samples_v / step_v) * step_v
+        return rounded_v.clip(-DAQ_RANGE_V, DAQ_RANGE_V)

@@ -26,7 +26,8 @@ _OVER_CURRENT_PU = 1.5
 
 
 def _phases(vector: Complexes) -> Floats:
-    return _TO_PHASES @ vector.view(float).reshape(-1, 2).T
+    phases: Floats = _TO_PHASES @ vector.view(float).reshape(-1, 2).T
+    return phases
 
 
 class Plant:
@@ -176,7 +177,8 @@ class Plant:
         """A 15 Hz swing of the device's own angle that grows e-fold in 0.1 s. It suits any kind of device."""
         time_s = elapsed_s + self.step_s * np.arange(count)
         size_rad = 0.005 * np.exp(np.minimum(time_s / 0.1, 6))
-        return np.exp(1j * size_rad * np.sin(2 * np.pi * 15 * time_s))
+        swing: Complexes = np.exp(1j * size_rad * np.sin(2 * np.pi * 15 * time_s))
+        return swing
 
     def _protect(self, voltage: Complexes, current: Complexes, duration_s: float) -> None:
         rms_pu = math.sqrt(np.vdot(current, current).real / len(current))

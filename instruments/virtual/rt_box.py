@@ -6,6 +6,7 @@ import math
 import socket
 import xmlrpc.client
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from analysis.frames import three_phases
 from analysis.rating import Rating
 from analysis.stimulus import Carrier
 from instruments.roles import VIRTUAL_MARK
-from instruments.rt_box_model import COUNTER_MODULUS, STIMULUS_WIDTH, BlockPaths, stimulus_from_values
+from instruments.rt_box.model import COUNTER_MODULUS, STIMULUS_WIDTH, BlockPaths, stimulus_from_values
 from instruments.virtual.loopback import LoopbackServer
 from instruments.virtual.plant import Plant
 from instruments.virtual.settings import VirtualSettings
@@ -29,6 +30,28 @@ def _refusal(text: str) -> xmlrpc.client.Fault:
     return xmlrpc.client.Fault(-32603, f"method execution error: {text}")
 
 
+def _table_xml(rows: Floats) -> str:
+    """Several times as fast as the standard marshaller."""
+    array = "<value><array><data>{}</data></array></value>"
+    row = array.format("<value><double>%.9g</double></value>" * rows.shape[1])
+    return array.format(row * len(rows)) % tuple(rows.ravel().tolist())
+
+
+@dataclass
+class _Run:
+    """What a start of the model makes anew."""
+
+    carrier: Carrier
+    serial: float = 0.0
+    filling: Floats = field(default_factory=lambda: np.empty((0, 7)))
+    filled: int = 0
+    to_lose: int = 0
+    full: Floats = field(default_factory=lambda: np.empty((0, 7)))
+    full_count: int = 0
+    is_fetched: bool = True
+    status_count: int = 0
+
+
 class RtBoxStandIn:
     """It starts with the model running. Unpaced, a block passes when a client that has the last one waits."""
 
@@ -36,7 +59,7 @@ class RtBoxStandIn:
         self._plant, self._rating, self._realtime = plant, rating, settings.realtime
         self.generation = settings.rt_box_generation
         self.loaded = b"built from PLECS"
-        self._block = round(settings.block_s * plant.sample_rate_hz)
+        self._block = round(settings.driver_block_s * plant.sample_rate_hz)
         self._units = np.repeat([rating.peak_voltage_v, rating.peak_current_a], 3)
         self._time_stamp = 1_700_000_000
         plant.source_gain, plant.absorbs = 1.0, True
@@ -48,7 +71,7 @@ class RtBoxStandIn:
             _PATHS.impedance: (2, self._set_impedance),
             _PATHS.stimulus: (STIMULUS_WIDTH, self._set_stimulus),
         }
-        self._methods: dict[str, Callable[..., object]] = {
+        self._methods: dict[str, Callable[..., Any]] = {
             "hostname": lambda: f"rtbox-{VIRTUAL_MARK}",
             "serials": lambda: {"rtboxType": f"RT Box {self.generation}", "firmwareVersion": "3.0.3"},
             "load": self._load,
@@ -62,6 +85,7 @@ class RtBoxStandIn:
             "getCaptureTriggerCount": lambda path: self._capture(path, fetch=False)[0],
             "getCaptureData": self._capture_data,
         }
+        self._run: _Run
         self.status = "stopped"
         self._start()
         self.server = LoopbackServer(self._serve)
@@ -71,25 +95,23 @@ class RtBoxStandIn:
         self._start()
 
     def lose_block(self) -> None:
-        self._to_lose += 1
+        self._run.to_lose += 1
 
     def advance(self, count: int) -> None:
         if self.status != "running":
             self._plant.advance(np.zeros((3, count)))
             return
-        # A fault that is due may restart the model while the plant advances.
-        filling, counter = self._filling, (self._carrier.position + np.arange(count)) % COUNTER_MODULUS
-        sensors_pu = self._plant.advance(three_phases(self._carrier.next(count)).T)
-        if filling is not self._filling:
-            return
-        self._filling = np.vstack([filling, np.column_stack([sensors_pu.T * self._units, counter])])
-        while len(self._filling) >= self._block:
-            full, self._filling = np.split(self._filling, [self._block])
-            self._filled += 1
-            if self._to_lose:
-                self._to_lose -= 1
+        run = self._run  # A fault that is due may replace it while the plant advances.
+        counter = (run.carrier.position + np.arange(count)) % COUNTER_MODULUS
+        sensors_pu = self._plant.advance(three_phases(run.carrier.next(count)).T)
+        run.filling = np.vstack([run.filling, np.column_stack([sensors_pu.T * self._units, counter])])
+        while len(run.filling) >= self._block:
+            full, run.filling = np.split(run.filling, [self._block])
+            run.filled += 1
+            if run.to_lose:
+                run.to_lose -= 1
             else:
-                self._full, self._full_count, self._is_fetched = full, self._filled, False
+                run.full, run.full_count, run.is_fetched = full, run.filled, False
 
     def _serve(self, connection: socket.socket) -> None:
         """As the firmware does: HTTP/1.0, one call to a connection, and no Content-Length in the reply."""
@@ -119,7 +141,10 @@ class RtBoxStandIn:
             return xmlrpc.client.dumps(fault)
         if result is None:
             return "<?xml version='1.0'?><methodResponse><params></params></methodResponse>"
-        return xmlrpc.client.dumps((result,), methodresponse=True)  # type: ignore[arg-type]
+        if not (isinstance(result, dict) and "data" in result):
+            return xmlrpc.client.dumps((result,), methodresponse=True)
+        reply = xmlrpc.client.dumps((result | {"data": "rows"},), methodresponse=True)
+        return reply.replace("<value><string>rows</string></value>", _table_xml(result["data"]))
 
     def _load(self, executable: bytes) -> int:
         self._stop()
@@ -133,12 +158,7 @@ class RtBoxStandIn:
             raise _refusal("No model is loaded.")
         self.status = "running"
         self._time_stamp += 1
-        self._carrier = Carrier(self._rating.f0_hz, self._plant.sample_rate_hz)
-        self._serial = 0.0
-        self._filling: Floats = np.empty((0, 7))
-        self._full: Floats = np.empty((0, 7))
-        self._filled = self._full_count = self._to_lose = self._status_count = 0
-        self._is_fetched = True
+        self._run = _Run(Carrier(self._rating.f0_hz, self._plant.sample_rate_hz))
 
     def _stop(self) -> None:
         self.status = "stopped"
@@ -159,7 +179,7 @@ class RtBoxStandIn:
         return reply if self.generation == 1 else reply | {"periodTicks": [_PERIOD_TICKS] * 3}
 
     def _query_counter(self) -> dict[str, Any]:
-        if self.status == "running" and self._is_fetched and not self._realtime:
+        if self.status == "running" and self._run.is_fetched and not self._realtime:
             self.advance(self._block)
         period = self._plant.step_s * 1e9 if self.generation == 1 else _PERIOD_TICKS
         busy = round(_CPU_LOAD * period) if self.status == "running" else ""
@@ -188,9 +208,9 @@ class RtBoxStandIn:
         )
 
     def _set_stimulus(self, *values: float) -> None:
-        if values[0] == values[-1] != self._serial:
-            self._serial, stimulus = values[0], stimulus_from_values(values)
-            self._carrier.play(stimulus)
+        if values[0] == values[-1] != self._run.serial:
+            self._run.serial, stimulus = values[0], stimulus_from_values(values)
+            self._run.carrier.play(stimulus)
             if not stimulus.fade_s and not stimulus.voltage_pu:
                 self._plant.reference_pu = np.zeros(3)  # A box that nobody reads would not stand still.
 
@@ -198,14 +218,14 @@ class RtBoxStandIn:
         self._check_running()
         plant = self._plant
         if path == _PATHS.samples:
-            self._is_fetched |= fetch
-            return self._full_count, self._full
+            self._run.is_fetched |= fetch
+            return self._run.full_count, self._run.full
         if path != _PATHS.status:
             raise _refusal("Invalid Data Capture path.")
-        self._status_count += 1
+        self._run.status_count += 1
         flags = (plant.relay_closed, plant.contactor_closed, plant.device_running, plant.synchronised)
-        return self._status_count, np.array([[*flags, bool(plant.trips)]], float)
+        return self._run.status_count, np.array([[*flags, bool(plant.trips)]], float)
 
     def _capture_data(self, path: str) -> dict[str, Any]:
         count, data = self._capture(path, fetch=True)
-        return {"data": data.tolist(), "triggerCount": count, "sampleTime": 1 / self._plant.sample_rate_hz}
+        return {"data": data, "triggerCount": count, "sampleTime": 1 / self._plant.sample_rate_hz}

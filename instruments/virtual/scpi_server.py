@@ -54,6 +54,7 @@ class ScpiStandIn:
         self.commands: dict[str, Callable[[str], object]] = {"*CLS": lambda _: self.errors.clear()}
         self.queries: dict[str, Callable[[], object]] = {
             "*IDN?": lambda: self.identity,
+            "*OPC?": lambda: 1,
             "SYST:ERR?": lambda: self.errors.pop(0) if self.errors else self.no_error,
         }
         self.server = LoopbackServer(self._serve, one_connection=one_connection)

@@ -19,7 +19,8 @@ class VirtualSettings(Settings):
     seed: NonNegativeInt = 1
     realtime: bool = False
     sample_rate_hz: float = Field(10_000.0, ge=1000, le=1e6)
-    block_s: float = Field(0.1, ge=0.01, le=1)
+    # Without it: 0.1 s, or longer on an RT Box that is paced, since it keeps only one block.
+    block_s: float | None = Field(None, ge=0.01, le=1)
     output_lead_s: PositiveFloat = 0.4
     # For every driver. Without it: theirs if paced by the wall clock, and otherwise one that suits a busy PC.
     timeout_s: PositiveFloat | None = None
@@ -50,6 +51,10 @@ class VirtualSettings(Settings):
     swapped_sensors: tuple[Channel, Channel] | None = None
     reversed_sensors: tuple[Channel, ...] = ()
     dead_sensors: tuple[Channel, ...] = ()
+
+    @property
+    def driver_block_s(self) -> float:
+        return self.block_s or (0.5 if self.realtime and self.kind == "controller" else 0.1)
 
     @property
     def driver_timeout_s(self) -> float:

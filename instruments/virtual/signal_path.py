@@ -54,7 +54,8 @@ class Amplifier:
         backwards = (
             settings.fifth_harmonic_percent / 100 * six_times + settings.unbalance_percent / 100 * twice
         )
-        return vector * (1 + settings.seventh_harmonic_percent / 100 * six_times + backwards.conj())
+        vector *= 1 + settings.seventh_harmonic_percent / 100 * six_times + backwards.conj()
+        return vector
 
 
 class Sensors:

@@ -1,6 +1,7 @@
 """Stand-ins for the grid simulators. Their own waveform generators are not simulated."""
 
 import math
+from collections.abc import Callable
 
 from analysis.rating import Rating
 from instruments.roles import VIRTUAL_MARK
@@ -19,6 +20,7 @@ class SourceStandIn(ScpiStandIn):
         self._wanted_range_v = wiring.range_v
         self.range_v = self._ranges_v[0]
         self._amplifier_mode = False
+        self.values: dict[str, float] = {}
         # No real unit's command for this is known, so the stand-in has one that no real unit would take.
         self.commands["VIRT:AMPL"] = self._set_amplifier_mode
         self.commands["VOLT:RANG"] = self._set_range
@@ -42,14 +44,21 @@ class SourceStandIn(ScpiStandIn):
         self.range_v = number(argument)
         self._update_gain()
 
-    def _check_voltage(self, argument: str) -> None:
-        number(argument, 0, self.range_v)
+    def _add_setting(self, header: str, apply: Callable[[str], float], value: float = 0) -> None:
+        """A command that takes a value, and the query that gives it back."""
+        self.values[header] = value
+        self.commands[header] = lambda argument: self.values.update({header: apply(argument)})
+        self.queries[f"{header}?"] = lambda: f"{self.values[header]:g}"
 
-    def _check_frequency(self, argument: str) -> None:
-        number(argument, 16, 820)
+    def _voltage(self, argument: str) -> float:
+        return number(argument, 0, self.range_v)
 
-    def _set_current_limit(self, argument: str) -> None:
+    def _frequency(self, argument: str) -> float:
+        return number(argument, 16, 820)
+
+    def _current_limit(self, argument: str) -> float:
         self.plant.trip_current_pu = number(argument, 0) * math.sqrt(2) / self._rating.peak_current_a
+        return number(argument)
 
 
 class AmetekStandIn(SourceStandIn):
@@ -57,27 +66,26 @@ class AmetekStandIn(SourceStandIn):
 
     def __init__(self, plant: Plant, rating: Rating, wiring: Wiring, *, one_connection: bool) -> None:
         super().__init__(plant, rating, wiring, one_connection=one_connection)
-        self._phase = 0
-        self._level_control = 1
+        self._add_setting("INST:NSEL", lambda argument: int(number(argument, 1, 3)), 1)
+        self._add_setting("VOLT", self._voltage)
+        self._add_setting("VOLT:HIGH", self._voltage, self.range_v)
+        self._add_setting("VOLT:ALC", lambda argument: number(argument, 0, 2), 1)
+        self._add_setting("FREQ", self._frequency, 60)
+        self._add_setting("CURR", self._current_limit)
+        self._add_setting("CURR:PROT:STAT", flag, 1)
         self.commands |= {
-            "INST:NSEL": lambda argument: setattr(self, "_phase", int(number(argument, 1, 3)) - 1),
-            "VOLT": self._check_voltage,
-            "VOLT:HIGH": self._check_voltage,
-            "VOLT:ALC": lambda argument: setattr(self, "_level_control", int(number(argument, 0, 2))),
-            "FREQ": self._check_frequency,
-            "CURR": self._set_current_limit,
-            "CURR:PROT:STAT": flag,
             "CURR:PROT:DEL": lambda argument: setattr(plant, "trip_delay_s", number(argument, 0.1, 5)),
             "REG:STAT": lambda argument: setattr(plant, "absorbs", flag(argument)),
-            "OUTP": lambda argument: plant.set_relay(flag(argument)),
             "OUTP:PROT:CLE": self._clear_protection,
         }
-        self.queries |= {
-            "VOLT:ALC?": lambda: self._level_control,
-            "REG:STAT?": lambda: plant.absorbs,
-            "OUTP?": lambda: plant.relay_closed,
-            "MEAS:VOLT:AC?": lambda: f"{plant.source_rms_pu(self._phase) * rating.peak_voltage_v:.3f}",
-        }
+        self.queries |= {"REG:STAT?": lambda: plant.absorbs, "MEAS:VOLT:AC?": self._measure_voltage}
+        for header in ("OUTP", "OUTP:STAT"):
+            self.commands[header] = lambda argument: plant.set_relay(flag(argument))
+            self.queries[f"{header}?"] = lambda: plant.relay_closed
+
+    def _measure_voltage(self) -> str:
+        phase = int(self.values["INST:NSEL"]) - 1
+        return f"{self.plant.source_rms_pu(phase) * self._rating.peak_voltage_v:.3f}"
 
     def _clear_protection(self, _: str) -> None:
         """As on the real unit, this puts the output back on."""
@@ -97,13 +105,13 @@ class ChromaStandIn(SourceStandIn):
         super().__init__(plant, rating, wiring, one_connection=one_connection)
         plant.absorbs = True
         self._relay = False
+        self._add_setting("SOUR:VOLT:LEV:IMM:AMPL:AC", self._voltage)
+        self._add_setting("SOUR:VOLT:LIM:AC", self._voltage, self.range_v)
+        self._add_setting("SOUR:FREQ", self._frequency, 60)
+        self._add_setting("SOUR:CURR:LIM", self._current_limit)
         self.commands |= {
             "INST:PHAS": lambda _: None,
             "INST:EDIT": lambda _: None,
-            "SOUR:VOLT:LEV:IMM:AMPL:AC": self._check_voltage,
-            "SOUR:VOLT:LIM:AC": self._check_voltage,
-            "SOUR:FREQ": self._check_frequency,
-            "SOUR:CURR:LIM": self._set_current_limit,
             "OUTP:REL": self._set_relay,
             "OUTP:STAT": lambda argument: plant.set_relay(flag(argument) and self._relay),
         }

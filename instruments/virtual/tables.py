@@ -47,7 +47,7 @@ def instrument_tables(
             "grpc_address": f"{HOST}:{port('daq')}",
             **timeout,
             "sample_rate_hz": settings.sample_rate_hz,
-            "block_s": settings.block_s,
+            "block_s": settings.driver_block_s,
             "output_lead_s": settings.output_lead_s,
             "voltage_inputs": [f"{DAQ_NAME}/ai{index}" for index in (0, 1, 2)],
             "voltage_scale_v_per_v": wiring.voltage_scale_v_per_v,

@@ -10,7 +10,7 @@ from analysis.errors import InputError
 from analysis.rating import Rating
 from instruments.limits import Limits
 from instruments.roles import Role
-from instruments.scpi import Commands, ScpiInstrument, ScpiSettings
+from instruments.scpi.link import Commands, ScpiInstrument, ScpiSettings
 
 # The source's own protection backs up the bench's limit, so it is set a little higher.
 CURRENT_HEADROOM = 1.1

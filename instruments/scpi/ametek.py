@@ -7,8 +7,8 @@ from pydantic import PositiveFloat
 
 from analysis.rating import Rating
 from analysis.settings import Settings
-from instruments.grid_simulator import GridSimulator, GridSimulatorSettings
 from instruments.limits import Limits
+from instruments.scpi.grid_simulator import GridSimulator, GridSimulatorSettings
 
 
 class AmetekSettings(GridSimulatorSettings):

@@ -9,7 +9,7 @@ from analysis.settings import Settings
 from instruments.impedance_steps import ImpedanceStep, matching_step
 from instruments.limits import Limits
 from instruments.roles import Role
-from instruments.scpi import ScpiInstrument, ScpiSettings, SomeCommands
+from instruments.scpi.link import ScpiInstrument, ScpiSettings, SomeCommands
 
 
 class CommandedStep(ImpedanceStep):

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from analysis.rating import Rating
 from analysis.settings import Settings
-from instruments.grid_simulator import GridSimulator, GridSimulatorSettings
 from instruments.limits import Limits
-from instruments.scpi import Commands, Query
+from instruments.scpi.grid_simulator import GridSimulator, GridSimulatorSettings
+from instruments.scpi.link import Commands, Query
 
 
 class ChromaSettings(GridSimulatorSettings):

@@ -9,7 +9,7 @@ from analysis.settings import Settings
 from instruments.limits import Limits
 from instruments.references import ReferenceSettings
 from instruments.roles import Role
-from instruments.scpi import Query, ScpiInstrument, ScpiSettings, SomeCommands
+from instruments.scpi.link import Query, ScpiInstrument, ScpiSettings, SomeCommands
 
 
 class ScpiDeviceSettings(ScpiSettings, ReferenceSettings):

@@ -22,8 +22,8 @@ from analysis.stimulus import Carrier, Stimulus
 from instruments.addresses import network_resource
 from instruments.errors import BenchFault
 from instruments.limits import Limits
-from instruments.nidaq_link import RESERVED, WATCHDOG_EXPIRED, as_bench_fault, open_grpc
-from instruments.nidaq_settings import NiDaqSettings, device_of
+from instruments.nidaq.link import RESERVED, WATCHDOG_EXPIRED, as_bench_fault, open_grpc
+from instruments.nidaq.settings import NiDaqSettings, device_of
 from instruments.roles import VIRTUAL_MARK, Block, Role, Stream
 
 _NO_WATCHDOG = (-200662, -200452, -200197)

@@ -1,0 +1,209 @@
+"""A Plexim RT Box whose model fills every role of a controller bench. See docs/rt-box.md."""
+
+import math
+import random
+import time
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field, PositiveFloat
+
+from analysis.errors import InputError
+from analysis.rating import Rating
+from analysis.recording import CHANNELS
+from analysis.settings import Settings
+from analysis.stimulus import Stimulus
+from instruments.addresses import network_resource
+from instruments.errors import BenchFault
+from instruments.limits import Limits
+from instruments.references import ReferenceSettings
+from instruments.roles import Block, Role, Stream
+from instruments.rt_box.capture import CaptureStream
+from instruments.rt_box.link import POLL_S, LinkSettings, RtBoxLink
+from instruments.rt_box.model import COUNTER_MODULUS, BlockPaths, Status, stimulus_values
+
+# How long after the call a new value may reach the model.
+_VALUE_LATENCY_S = 0.01
+
+
+class RtBoxSettings(LinkSettings, ReferenceSettings):
+    # The executable that PLECS Coder built. Without it, the model that is on the box is used.
+    model_file: Path | None = None
+    blocks: BlockPaths = BlockPaths()
+    test_impedance: bool = True
+    sample_rate_hz: float = Field(10_000.0, ge=1000)
+    switch_s: PositiveFloat = 0.5
+
+
+class RtBox:
+    settings_type: ClassVar[type[Settings]] = RtBoxSettings
+    needs_operator: ClassVar[bool] = False
+
+    def __init__(self, settings: RtBoxSettings, rating: Rating, limits: Limits) -> None:
+        if settings.model_file and not settings.model_file.is_file():
+            raise InputError(f"the RT Box's model_file {settings.model_file} does not exist")
+        self._settings, self._paths, self._rating = settings, settings.blocks, rating
+        self.link = RtBoxLink(settings)
+        roles: set[Role] = {"source", "waveform", "acquisition", "contactor", "device", "test_impedance"}
+        self.roles = frozenset(roles if settings.test_impedance else roles - {"test_impedance"})
+        self.nominal_sample_rate_hz = settings.sample_rate_hz
+        self.reactive_kind, self.reactive_range_pu = settings.reactive_kind, settings.reactive_range_pu
+        self._to_load = settings.model_file
+        self._capture: CaptureStream | None = None
+        self._is_playing = False
+        # The model still holds the last one that another process sent.
+        self._serial = random.SystemRandom().randrange(COUNTER_MODULUS - 1)
+
+    @property
+    def resources(self) -> tuple[str, ...]:
+        return (network_resource(self._settings.address, self._settings.port),)
+
+    def connect(self) -> str:
+        return self.link.identify()
+
+    def close(self) -> None:
+        self.stop_stream()
+
+    def cpu_load_percent(self) -> tuple[float, ...]:
+        return self.link.cpu_load_percent()
+
+    def prepare_source(self) -> None:
+        self._ensure_model()
+        self.set_output(False)
+
+    def can_absorb(self) -> bool:
+        return True
+
+    def set_output(self, on: bool) -> None:
+        if on and (trips := self.trips()):
+            raise self.link.fault(f"has tripped ({', '.join(trips)}); find the cause and clear it by hand")
+        self._switch("source", on)
+
+    def output_is_on(self) -> bool:
+        return self._status().source
+
+    def measured_voltage_v(self) -> None:
+        return None
+
+    def trips(self) -> tuple[str, ...]:
+        if self.link.model_state() == "error":
+            return ("the model stopped with an error",)
+        return ("the model's protection",) if self._status().tripped else ()
+
+    def set_closed(self, closed: bool) -> None:
+        self._switch("contactor", closed)
+
+    def is_closed(self) -> bool:
+        return self._status().contactor
+
+    def set_running(self, running: bool) -> None:
+        if running:
+            self.link.set_value(self._paths.run, 1)
+        else:
+            self._switch("run", False)
+
+    def is_running(self) -> bool:
+        return self._status().run
+
+    def is_synchronised(self) -> bool:
+        return self._status().synchronised
+
+    def set_references(self, p_pu: float, reactive_pu: float) -> None:
+        self._settings.check_references(p_pu, reactive_pu)
+        self.link.set_value(self._paths.references, p_pu, reactive_pu)
+
+    def offers(self, impedance_pu: complex) -> bool:
+        is_passive = min(impedance_pu.real, impedance_pu.imag) >= 0
+        return impedance_pu == 0 or (self._settings.test_impedance and is_passive)
+
+    def set_impedance(self, impedance_pu: complex) -> None:
+        if not self.offers(impedance_pu):
+            raise self.link.fault(f"cannot make an impedance of {impedance_pu:.3f} pu")
+        ohm = impedance_pu * self._rating.impedance_ohm
+        self.link.set_value(self._paths.impedance, ohm.real, ohm.imag / (2 * math.pi * self._rating.f0_hz))
+
+    def start_stream(self, *, with_waveform: bool) -> Stream:
+        self.stop_stream()
+        if with_waveform:
+            self._ensure_model()
+            self.zero_output()
+        self._capture = capture = CaptureStream(self.link, self._paths.samples)
+        self._is_playing = with_waveform
+        inputs = tuple(f"{self._paths.samples}[{signal}]" for signal in range(1, 7))
+        return Stream(capture.rate_hz, CHANNELS, inputs, (1.0,) * 6, (math.inf,) * 6, (0.0,) * 6)
+
+    def block_is_due(self) -> bool:
+        return self._stream().is_due()
+
+    def read_block(self) -> Block:
+        return self._stream().read()
+
+    def stop_stream(self) -> None:
+        self._capture, self._is_playing = None, False
+
+    def play(self, stimulus: Stimulus) -> range:
+        capture = self._stream()
+        if not self._is_playing:
+            raise self.link.fault("has not started its waveform output")
+        earliest = capture.samples_filled()
+        self._send(stimulus)
+        latency = round(_VALUE_LATENCY_S * capture.rate_hz)
+        return range(earliest, capture.samples_filled() + capture.block + latency)
+
+    def zero_output(self) -> None:
+        self._is_playing = False
+        if self.link.model_state() == "running":
+            self._send(Stimulus(voltage_pu=0.0, fade_s=0.0))
+
+    def _ensure_model(self) -> None:
+        if self.link.model_state() == "error":
+            raise self.link.fault("stopped its model with an error; read its log, and restart it by hand")
+        if self._to_load:
+            self.link.load(self._to_load)
+            self._to_load = None
+        if self.link.model_state() != "running":
+            self.link.start()
+        found = {*self.link.call("getProgrammableValueBlocks"), *self.link.call("getDataCaptureBlocks")}
+        needed = self._paths.model_dump(exclude=None if self._settings.test_impedance else {"impedance"})
+        if missing := [path for path in needed.values() if path not in found]:
+            raise self.link.fault(
+                f"runs a model without {', '.join(missing)}; it has {', '.join(sorted(found))}"
+            )
+
+    def _send(self, stimulus: Stimulus) -> None:
+        self._serial = self._serial % (COUNTER_MODULUS - 1) + 1
+        self.link.set_value(self._paths.stimulus, *stimulus_values(stimulus, self._serial))
+
+    def _switch(self, name: str, on: bool) -> None:
+        """A model that is not running has everything off. Switching off gets a second try."""
+        for is_last_try in (on, True):
+            try:
+                if on or self.link.model_state() == "running":
+                    self.link.set_value(getattr(self._paths, name), on)
+                break
+            except BenchFault:
+                if is_last_try:
+                    raise
+        deadline_s = time.monotonic() + self._settings.switch_s
+        while getattr(self._status(), name) != on:
+            if time.monotonic() > deadline_s:
+                raise self.link.fault(f"still has {getattr(self._paths, name)} {'off' if on else 'on'}")
+            time.sleep(POLL_S)
+
+    def _status(self) -> Status:
+        if self.link.model_state() != "running":
+            return Status()
+        deadline_s = time.monotonic() + self._settings.timeout_s
+        while not len(rows := self.link.call("getCaptureData", self._paths.status)["data"]):
+            if time.monotonic() > deadline_s:
+                raise self.link.fault(f"never fills {self._paths.status}, which must capture continuously")
+            time.sleep(POLL_S)
+        if len(rows[-1]) != len(Status._fields):
+            raise self.link.fault(f"must capture {', '.join(Status._fields)} in {self._paths.status}")
+        return Status(*(bool(value > 0.5) for value in rows[-1]))
+
+    def _stream(self) -> CaptureStream:
+        capture = self._capture
+        if capture is None:
+            raise self.link.fault("is not streaming")
+        return capture

@@ -1,0 +1,1 @@
+"""Drivers for instruments that take lines of text over VISA."""
