@@ -30,7 +30,7 @@ def install(extras: str) -> None:
 
 
 def run(arguments: list[str], folder: Path | None = None) -> int:
-    process = subprocess.Popen([str(PYTHON), "-m", *arguments], cwd=folder)
+    process = subprocess.Popen([str(PYTHON), "-P", "-m", *arguments], cwd=folder)
     while True:
         try:
             return process.wait()

@@ -11,8 +11,11 @@ _HOMES = {
     "Rating": "analysis.rating",
     "Recording": "analysis.recording",
     "Response": "analysis.response",
+    "Run": "harness.runs.runner",
     "Stimulus": "analysis.stimulus",
     "Tones": "analysis.stimulus",
+    "open_capture": "harness.capture_file",
+    "run_sequence": "harness.runs.api",
 }
 __all__ = sorted(_HOMES)
 
@@ -20,4 +23,5 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    importlib.import_module("harness.shadowing").refuse_shadowing()
     return getattr(importlib.import_module(_HOMES[name]), name)

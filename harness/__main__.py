@@ -1,5 +1,9 @@
 """`python -m harness` is the `gridbench` command."""
 
-from harness.cli.main import main
+from harness.shadowing import refuse_shadowing
+
+refuse_shadowing()
+
+from harness.cli.main import main  # noqa: E402
 
 main()

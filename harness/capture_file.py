@@ -146,7 +146,7 @@ def open_capture(path: Path) -> Recording:
     used = slice(len(CHANNELS))
     scale = attributes["scale"][used]
     return Recording(
-        name=path.stem,
+        name=attributes.get("name", path.stem),
         sample_rate_hz=float(attributes["sample_rate_hz"]),
         samples=StoredSamples(path, count, scale),
         skew_s=tuple(attributes["skew_s"][used].tolist()),

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -74,12 +75,21 @@ class StepRecord:
     bench_time_s: float = 0.0
 
     def recordings(self) -> list[Recording]:
-        return [replace(open_capture(path), name=path.stem.partition("-")[2]) for path in self.captures]
+        return [open_capture(path) for path in self.captures]
 
 
 def file_name(text: str) -> str:
     """A user's name, made harmless as part of a file name on any system."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:40] or "unnamed"
+
+
+def new_run_path(parent: Path, name: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{file_name(name)}"
+    path, number = parent / stem, 1
+    while path.exists():
+        number += 1
+        path = parent / f"{stem}-{number}"
+    return path
 
 
 def refuse_if_used(path: Path) -> None:
@@ -166,6 +176,11 @@ class RunFolder:
         """Of every session, power-up and trimming included."""
         shutdowns = (event for event in read_events(self.journal) if event["event"] == "shutdown")
         return float(sum(event.get("bench_time_s", 0.0) for event in shutdowns))
+
+    def was_shut_down(self) -> bool:
+        """Whether the journal ends with a shutdown that was confirmed."""
+        events = read_events(self.journal)
+        return bool(events) and events[-1]["event"] == "shutdown" and not events[-1]["problems"]
 
     def faults(self) -> list[str]:
         """What went wrong outside any step since the run was last started or resumed."""

@@ -16,8 +16,8 @@ from instruments.roles import Acquisition, Block, Waveform
 
 POLL_S = 0.02
 # Past this many waiting blocks the loop reads only what is due, and past the second it gives up.
-READ_AHEAD_BLOCKS = 8
-MOST_WAITING_BLOCKS = 300
+READ_AHEAD_BLOCKS = 200
+MOST_WAITING_BLOCKS = 400
 
 
 class Pump:

@@ -1,0 +1,1 @@
+"""From a bench file to connected instruments: the lock, the guardian and the signals."""

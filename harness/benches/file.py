@@ -1,0 +1,123 @@
+"""Reads a bench file, and makes its drivers. Nothing here opens a connection."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from analysis.errors import InputError
+from analysis.rating import Rating
+from analysis.recording import SensorTolerances
+from analysis.settings import Settings
+from harness import builtin, toml_file
+from instruments.limits import Limits
+from instruments.registry import driver_class
+from instruments.roles import Instrument
+from instruments.virtual.settings import VirtualSettings
+from sequences.bench import Bench
+
+if TYPE_CHECKING:
+    from harness.benches.simulated import Simulation
+
+
+class InstrumentTable(Settings):
+    """The other keys are the driver's own."""
+
+    model_config = ConfigDict(extra="allow")
+    driver: str
+
+
+class VirtualTable(VirtualSettings):
+    device: str = "gfm-strong"
+
+
+class BenchFile(Settings):
+    name: str = ""
+    device_under_test: str = ""
+    notes: str = ""
+    rating: Rating
+    limits: Limits = Limits()
+    sensors: SensorTolerances = SensorTolerances()
+    instruments: dict[str, InstrumentTable] = Field(default_factory=dict)
+    virtual: VirtualTable | None = None
+
+    @model_validator(mode="after")
+    def _is_one_kind_of_bench(self) -> Self:
+        if bool(self.instruments) == bool(self.virtual):
+            raise ValueError("a bench has either [instruments.NAME] tables or a [virtual] table")
+        if self.instruments and "sensors" not in self.model_fields_set:
+            raise ValueError(
+                "give the [sensors] tolerances: without them a verdict would assume perfect ones"
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class BenchDefinition:
+    path: Path
+    file: BenchFile
+    simulation: "Simulation | None" = None
+    # The files that it came from, by the names under which a run folder keeps them.
+    inputs: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.file.name or self.path.stem
+
+    @property
+    def device_name(self) -> str:
+        return self.simulation.device.name if self.simulation else self.file.device_under_test or "not named"
+
+    def meaning(self) -> Any:
+        """All that decides what a run measures."""
+        parameters = self.simulation.device.parameters if self.simulation else None
+        return self.file.model_dump(exclude={"notes": True, "virtual": {"device"}}), parameters
+
+    def build(self, tables: Mapping[str, Mapping[str, Any]] | None = None) -> Bench:
+        """`tables` are those of stand-ins that are running. Without them a virtual bench is only a plan."""
+        if tables is None:
+            written = {name: table.model_dump() for name, table in self.file.instruments.items()}
+            tables = self.simulation.planned_tables() if self.simulation else written
+        instruments = {name: self._driver(f"instruments.{name}", dict(tables[name])) for name in tables}
+        try:
+            return Bench(instruments, self.file.rating, self.file.limits)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from error
+
+    def served(self, tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        """The bench file by which other processes reach these running stand-ins."""
+        own = self.file.model_dump(exclude={"virtual"})
+        return own | {"name": self.name, "device_under_test": self.device_name, "instruments": tables}
+
+    def _driver(self, key: str, table: dict[str, Any]) -> Instrument:
+        try:
+            driver = driver_class(table.pop("driver").strip().lower())
+        except InputError as error:
+            raise InputError(f"{self.path}: {key}.driver: {error}") from error
+        settings = toml_file.validate(driver.settings_type, table, self.path, key)
+        paths = {name: self.path.parent / value for name, value in settings if isinstance(value, Path)}
+        try:
+            return driver(settings.model_copy(update=paths), self.file.rating, self.file.limits)
+        except InputError as error:
+            raise InputError(f"{self.path}: {key}: {error}") from error
+
+
+def load_bench(name_or_path: str | Path, device: str | None = None, beside: Path = Path()) -> BenchDefinition:
+    """`device` replaces the one on a virtual bench."""
+    path = builtin.find("benches", name_or_path, beside)
+    file = toml_file.load(BenchFile, path)
+    inputs = {"bench.toml": path.read_bytes()}
+    if file.virtual is None:
+        if device:
+            raise InputError(f"only a virtual bench lets its device be chosen, and {path} names instruments")
+        return BenchDefinition(path, file, inputs=inputs)
+
+    from harness.benches.simulated import Simulation
+
+    device_path = builtin.find("devices", device or file.virtual.device, beside if device else path.parent)
+    inputs[f"device{device_path.suffix}"] = device_path.read_bytes()
+    return BenchDefinition(
+        path, file, Simulation(file.virtual, file.rating, file.limits, device_path), inputs
+    )

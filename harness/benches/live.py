@@ -1,0 +1,60 @@
+"""The only way to a live bench. However the block ends, the bench is shut down."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.benches.opening import OpenBench
+from harness.benches.signals import aborting_on_signals
+from harness.journal import append_event
+from instruments.errors import BenchFault
+from sequences.power_up import start_safe
+from sequences.session import Recorder, Session
+from sequences.shutdown import alarm
+from sequences.supervisor import Supervisor
+
+
+class ShutdownFailed(BenchFault):
+    """The bench may still be live."""
+
+
+@contextmanager
+def live(
+    opened: OpenBench, recorder: Recorder, warn: Callable[[str], None], journal: Path | None = None
+) -> Iterator[Session]:
+    """Yields a session whose stream is running, with the source still off."""
+    supervisor = Supervisor(opened.bench, warn)
+    session = None
+    with aborting_on_signals(supervisor):
+        supervisor.arm()
+        try:
+            if opened.guardian:
+                opened.guardian.arm(journal, supervisor.trip)
+            with supervisor.working():
+                start_safe(opened.bench, warn)
+                session = Session(opened.bench, supervisor, opened.definition.file.sensors, recorder)
+            yield session
+        except BaseException as error:
+            supervisor.trip(error)
+        finally:
+            # The first fault is the cause. Whatever the sequence ran into afterwards is its effect.
+            fault = supervisor.fault
+            problems = supervisor.finish()
+        if opened.guardian:
+            opened.guardian.disarm()
+        if journal:
+            with suppress(OSError):  # a full disk must not hide the fault
+                if fault:
+                    append_event(journal, "fault", error=describe(fault))
+                bench_time_s = session.bench_time_s if session else 0.0
+                append_event(journal, "shutdown", by="runner", problems=problems, bench_time_s=bench_time_s)
+        if problems:
+            raise ShutdownFailed((f"{describe(fault)}. " if fault else "") + alarm(problems)) from fault
+        if isinstance(fault, OSError):
+            raise BenchFault(describe(fault)) from fault
+        if fault:
+            raise fault
+
+
+def describe(fault: BaseException) -> str:
+    return str(fault) or type(fault).__name__

@@ -1,0 +1,42 @@
+"""Turns Ctrl-C and requests to terminate into a shutdown that a second one cannot interrupt."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from sequences.supervisor import Supervisor
+
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+STOP_SIGNALS = [signal.Signals[name] for name in _NAMES if hasattr(signal, name)]
+
+
+class Abort(KeyboardInterrupt):
+    """A signal ended the run. No `except Exception` in a user's step can swallow it."""
+
+
+@contextmanager
+def aborting_on_signals(supervisor: Supervisor) -> Iterator[None]:
+    received: list[Abort] = []
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        received.append(Abort(f"stopped by {signal.Signals(number).name}"))
+        if supervisor.fault is None:
+            supervisor.trip(received[0])
+            raise received[0]
+
+    # Only the main thread may set handlers. Elsewhere the guardian is what answers a signal.
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {
+        number: signal.signal(number, handle)
+        for number in (STOP_SIGNALS if on_main_thread else ())
+        if signal.getsignal(number) != signal.SIG_IGN  # as under nohup
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if received:
+        raise received[0]

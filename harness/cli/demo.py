@@ -1,0 +1,33 @@
+"""`gridbench demo`."""
+
+from pathlib import Path
+
+import click
+
+from harness.benches.file import load_bench
+from harness.cli.output import check_lines, finish, json_option, progress_bar, say
+from harness.run_folder import new_run_path, refuse_if_used
+from harness.runs.runner import Observer, execute
+from harness.runs.sequence_file import load_sequence
+
+DEVICES = ("gfm-strong", "gfm-weak")
+
+
+@click.command()
+@click.option("--out", type=click.Path(path_type=Path), help="Default: a new folder in runs/.")
+@json_option
+def command(out: Path | None, as_json: bool) -> None:
+    """Test a strong and a weak grid-forming inverter against ERCOT, on the virtual bench."""
+    out = out or new_run_path(Path("runs"), "demo")
+    for name in DEVICES:
+        refuse_if_used(out / name)
+    sequence = load_sequence("ercot")
+    devices, lines = [], []
+    for name in DEVICES:
+        with progress_bar(name) as progress:
+            run = execute(sequence, load_bench("virtual", name), out / name, Observer(say, progress))
+        verdict, checks = run.result.verdict, run.result.checks
+        devices.append({"name": name, "verdict": verdict, "checks": checks, "report": run.report})
+        lines += [f"{name}, on the virtual bench: {str(verdict).upper()}"]
+        lines += [*(f"  {line}" for line in check_lines(checks)), f"  Report: {run.report}", ""]
+    finish({"devices": devices}, as_json, *lines[:-1])

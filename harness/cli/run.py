@@ -1,0 +1,90 @@
+"""`gridbench run`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from harness.benches.file import load_bench
+from harness.cli.output import check_lines, finish, json_option, progress_bar, say, table
+from harness.run_folder import new_run_path
+from harness.runs.plan import StepPlan, plan_steps
+from harness.runs.sequence_file import load_sequence
+
+
+@click.command()
+@click.argument("sequence_name", metavar="SEQUENCE")
+@click.option(
+    "--bench", "bench_name", required=True, metavar="NAME", help="A built-in bench or a bench file."
+)
+@click.option("--device", metavar="NAME", help="The device on a virtual bench: a built-in or a file.")
+@click.option("--out", type=click.Path(path_type=Path), help="The run folder. Default: a new one in runs/.")
+@click.option("--dry-run", is_flag=True, help="Check and list the steps, with no connection.")
+@click.option("--resume", is_flag=True, help="Continue the run in --out from its journal.")
+@json_option
+def command(
+    sequence_name: str,
+    bench_name: str,
+    device: str | None,
+    out: Path | None,
+    dry_run: bool,
+    resume: bool,
+    as_json: bool,
+) -> None:
+    """Run SEQUENCE, a built-in or a sequence file, on a bench."""
+    if resume and out is None:
+        raise click.UsageError("--resume needs --out, the run folder to continue")
+    # A user's step may print, and standard output is kept for the result.
+    with redirect_stdout(sys.stderr):
+        sequence, definition = load_sequence(sequence_name), load_bench(bench_name, device)
+    if dry_run:
+        _show_plan(plan_steps(sequence, definition), as_json)
+
+    from harness.runs.runner import Observer, execute
+
+    out = out or new_run_path(Path("runs"), sequence.name)
+    prompts = bool(definition.build().manual_instruments)
+    with progress_bar(sequence.name, shown=not prompts) as progress, redirect_stdout(sys.stderr):
+        run = execute(sequence, definition, out, Observer(say, progress), resume)
+    result, bench_time_s = run.result, run.folder.bench_time_s()
+    steps = [
+        {"name": step.name, "kind": step.kind, "status": step.status, "bench_time_s": step.bench_time_s}
+        for step in run.folder.steps()
+    ]
+    virtual = run.folder.provenance.virtual
+    payload = {
+        "verdict": result.verdict,
+        "checks": result.checks,
+        "steps": steps,
+        "bench_time_s": bench_time_s,
+    }
+    where = "a VIRTUAL bench" if virtual else definition.name
+    finish(
+        payload | {"virtual": virtual, "folder": out, "report": run.report},
+        as_json,
+        *check_lines(result.checks),
+        f"{(result.verdict or 'done').upper()} after {bench_time_s:.1f} s on {where}. Report: {run.report}",
+        verdict=result.verdict,
+    )
+
+
+def _show_plan(plans: list[StepPlan], as_json: bool) -> NoReturn:
+    steps = [
+        plan.step.entry.model_dump(include={"name", "kind", "p_pu", "q_pu"})
+        | {"status": "not run", "bench_time_s": plan.bench_time_s, "disk_bytes": plan.disk_bytes}
+        for plan in plans
+    ]
+    bench_time_s, disk_bytes = (sum(step[key] for step in steps) for key in ("bench_time_s", "disk_bytes"))
+    rows = (
+        [step["name"], *(f"{step[key]:g}" for key in ("p_pu", "q_pu")), f"{step['bench_time_s']:.0f}"]
+        for step in steps
+    )
+    finish(
+        {"steps": steps, "checks": [], "bench_time_s": bench_time_s, "disk_bytes": disk_bytes},
+        as_json,
+        table(["Step", "P, pu", "Q, pu", "Bench time, s"], rows),
+        f"Every setpoint is within the limits. Allow {bench_time_s:.0f} s of bench time and "
+        f"{disk_bytes / 1e6:.0f} MB of disk; an adaptive scan usually needs less.",
+    )

@@ -1,0 +1,23 @@
+"""Runs a sequence from a program."""
+
+from pathlib import Path
+
+from harness.benches.file import load_bench
+from harness.cli.output import say
+from harness.run_folder import new_run_path
+from harness.runs.runner import Observer, Run, execute
+from harness.runs.sequence_file import load_sequence
+
+
+def run_sequence(
+    sequence: str | Path,
+    *,
+    bench: str | Path,
+    device: str | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+) -> Run:
+    """As `gridbench run`. Raises InputError for what is refused, and BenchFault once the bench is off."""
+    loaded = load_sequence(sequence)
+    folder = Path(out) if out else new_run_path(Path("runs"), loaded.name)
+    return execute(loaded, load_bench(bench, device), folder, Observer(say), resume)

@@ -1,0 +1,55 @@
+"""Checks a sequence against a bench, with no connection, and says what it will take."""
+
+from dataclasses import dataclass
+
+from analysis.errors import InputError
+from analysis.recording import CHANNELS
+from harness.benches.file import BenchDefinition
+from harness.capture_file import SAMPLE_BYTES
+from harness.runs.sequence_file import Sequence, Step
+from sequences.procedure import BenchFacts
+from sequences.session import NOMINAL
+from sequences.setpoints import check_dispatch, check_stimulus
+
+# Typical times, for the estimate only.
+POWER_UP_AND_DOWN_S = 4.0
+TRIM_S = 3.0
+
+
+class MissingRole(InputError):
+    """The bench has no instrument for something that a step needs."""
+
+
+@dataclass(frozen=True)
+class StepPlan:
+    step: Step
+    bench_time_s: float
+    disk_bytes: int
+
+
+def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan]:
+    bench = definition.build()
+    rate_hz = bench.acquisition.nominal_sample_rate_hz
+    facts = BenchFacts(bench.rating, bench.limits, definition.file.sensors, rate_hz)
+    plans: list[StepPlan] = []
+    set_up = None
+    # Repeats and grid points share their procedure, and designing its tones again would be slow.
+    known = {}
+    for step in sequence.steps:
+        entry, procedure = step.entry, step.procedure
+        for role in sorted(procedure.roles - set(bench.roles)):
+            raise MissingRole(f"{entry.name} needs a {role}, and the bench {definition.name} has none")
+        key = id(procedure), entry.requirement
+        try:
+            check_dispatch(bench.limits, entry.p_pu, entry.q_pu)
+            if key not in known:
+                known[key] = procedure.plan(facts, entry.requirement)
+                for stimulus in known[key].stimuli:
+                    check_stimulus(facts, stimulus, NOMINAL)
+        except InputError as error:
+            raise InputError(f"{sequence.name}: {entry.name}: {error}") from error
+        before, set_up = set_up, (entry.p_pu, entry.q_pu, procedure.impedance_pu(entry.requirement))
+        overhead_s = (0.0 if plans else POWER_UP_AND_DOWN_S) + (0.5 if set_up == before else TRIM_S)
+        disk_bytes = round(known[key].recorded_s * rate_hz) * len(CHANNELS) * SAMPLE_BYTES
+        plans.append(StepPlan(step, known[key].bench_time_s + overhead_s, disk_bytes))
+    return plans

@@ -1,0 +1,176 @@
+"""Runs a sequence on a bench, into a run folder."""
+
+import hashlib
+import platform
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from analysis.checks import overall
+from analysis.errors import InputError
+from harness.assessment import Result, assess_step, write_results
+from harness.benches.file import BenchDefinition
+from harness.benches.live import describe, live
+from harness.benches.opening import OpenBench, open_bench
+from harness.journal import now
+from harness.json_text import to_json
+from harness.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
+from harness.runs.plan import StepPlan, plan_steps
+from harness.runs.recorder import FolderRecorder
+from harness.runs.sequence_file import Sequence
+from instruments.errors import BenchFault
+from instruments.roles import VIRTUAL_MARK
+from sequences.power_up import check_at_low_voltage, connect_device, wind_down
+from sequences.session import Session
+
+LIBRARIES = ("gridbench", "numpy", "scipy", "h5py", "nidaqmx", "pyvisa")
+# For the journal, the results and the report.
+SPARE_BYTES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Observer:
+    say: Callable[[str], None]
+    progress: Callable[[float, float], None] = lambda done_s, total_s: None
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. Its folder holds `result.json` and `report.html`."""
+
+    folder: RunFolder
+    result: Result
+
+    @property
+    def report(self) -> Path:
+        return self.folder.path / "report.html"
+
+
+def execute(
+    sequence: Sequence, definition: BenchDefinition, out: Path, observer: Observer, resume: bool = False
+) -> Run:
+    """Everything that can be refused is refused before the first connection."""
+    to_do = dict(enumerate(plan_steps(sequence, definition)))
+    fingerprints = _fingerprints(sequence, definition)
+    folder = None
+    if resume:
+        folder = RunFolder(out)
+        for what, digest in fingerprints.items():
+            if folder.manifest.fingerprints.get(what) != digest:
+                raise InputError(f"the {what} has changed since {out} was started, so it cannot be resumed")
+        to_do = {step.index: to_do[step.index] for step in folder.steps() if step.status != "done"}
+        if not to_do and not folder.faults():
+            return Run(folder, write_results(folder))
+    else:
+        refuse_if_used(out)
+    _require_space(out, sum(plan.disk_bytes for plan in to_do.values()) + SPARE_BYTES)
+
+    try:
+        with open_bench(definition, f"{sequence.name} into {out}", guarded=True) as opened:
+            identities = opened.bench.connect()
+            if folder is None:
+                provenance = _provenance(sequence, opened, identities)
+                entries = tuple(step.entry for step in sequence.steps)
+                manifest = Manifest(provenance=provenance, fingerprints=fingerprints, steps=entries)
+                folder = RunFolder.create(out, manifest, definition.inputs | sequence.inputs)
+            elif identities != folder.provenance.identities:
+                raise InputError(f"the instruments are not those that {out} was started with")
+            folder.log("connected", identities=identities, versions=_versions())
+            _power_and_run(opened, folder, to_do, observer)
+    except (BenchFault, KeyboardInterrupt):
+        if folder:
+            # What was finished is still worth a report, if the disk has room for one.
+            with suppress(OSError):
+                write_results(folder)
+            observer.say(f"The run was cut short. To continue it, add: --out {out} --resume")
+        raise
+    return Run(folder, write_results(folder))
+
+
+def _power_and_run(
+    opened: OpenBench, folder: RunFolder, to_do: Mapping[int, StepPlan], observer: Observer
+) -> None:
+    recorder = FolderRecorder()
+    total_s = sum(plan.bench_time_s for plan in to_do.values())
+    with live(opened, recorder, observer.say, folder.journal) as session:
+        check_at_low_voltage(session)
+        dispatcher = connect_device(session)
+        planned_s = 0.0
+        for index, plan in to_do.items():
+            entry, procedure = plan.step.entry, plan.step.procedure
+            _follow(session, observer, planned_s, plan.bench_time_s, total_s)
+            planned_s += plan.bench_time_s
+            recorder.begin(folder.begin_step(index), {**folder.provenance.model_dump(), "step": entry.name})
+            started_s = session.bench_time_s
+            try:
+                dispatcher.prepare(entry.p_pu, entry.q_pu, procedure.impedance_pu(entry.requirement))
+                details = procedure.run(session, entry.requirement)
+                session.verify()
+            except BaseException as error:
+                session.supervisor.trip(error)
+                with suppress(OSError):
+                    folder.log("step fault", step=index, error=describe(session.supervisor.fault or error))
+                raise
+            record = folder.finish_step(index, recorder.paths, details, session.bench_time_s - started_s)
+            if plan.step.on_failure == "stop":
+                dispatcher.quieten()
+                if (verdict := overall(assess_step(folder, record).checks)) not in (None, "pass"):
+                    observer.say(f"{entry.name}: {verdict}. The sequence stops here, as on_failure asks.")
+                    break
+        wind_down(session, dispatcher)
+
+
+def _follow(session: Session, observer: Observer, done_s: float, step_s: float, total_s: float) -> None:
+    """A step may end sooner than planned, so the bar is set right at the start of each."""
+    started_s = session.bench_time_s
+    session.on_progress = lambda now_s: observer.progress(done_s + min(now_s - started_s, step_s), total_s)
+
+
+def _require_space(out: Path, needed_bytes: int) -> None:
+    existing = next(path for path in (out.resolve(), *out.resolve().parents) if path.exists())
+    if (free_bytes := shutil.disk_usage(existing).free) < needed_bytes:
+        raise InputError(
+            f"the run may need {needed_bytes / 1e6:.0f} MB, and {existing} has {free_bytes / 1e6:.0f} MB free"
+        )
+
+
+def _fingerprints(sequence: Sequence, definition: BenchDefinition) -> dict[str, str]:
+    """Of what the files mean, so that a new comment or line ending changes nothing."""
+
+    def digest(meaning: Any, inputs: Mapping[str, bytes]) -> str:
+        sources = [
+            content.decode("latin-1").splitlines() for name, content in inputs.items() if name.endswith(".py")
+        ]
+        return hashlib.sha256(to_json([meaning, sources]).encode()).hexdigest()
+
+    steps = [(step.entry.model_dump(), step.on_failure) for step in sequence.steps]
+    return {
+        "bench": digest(definition.meaning(), definition.inputs),
+        "sequence": digest(steps, sequence.inputs),
+    }
+
+
+def _versions() -> dict[str, str]:
+    system = {"python": platform.python_version(), "system": f"{platform.system()} {platform.release()}"}
+    return {name: metadata.version(name) for name in LIBRARIES} | system
+
+
+def _provenance(sequence: Sequence, opened: OpenBench, identities: dict[str, str]) -> Provenance:
+    definition = opened.definition
+    return Provenance(
+        started=now(),
+        sequence=sequence.name,
+        bench=definition.name,
+        device=definition.device_name,
+        notes=definition.file.notes,
+        virtual=any(VIRTUAL_MARK in identity for identity in identities.values()),
+        rating=definition.file.rating,
+        tolerances=definition.file.sensors,
+        identities=identities,
+        versions=_versions(),
+        seeds=opened.seeds,
+    )

@@ -1,0 +1,1 @@
+"""Runs sequences at set times, and keeps an index of them."""

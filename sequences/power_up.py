@@ -1,0 +1,122 @@
+"""From a dead bench to a connected device, checking each thing before it is relied on."""
+
+import cmath
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from analysis.stimulus import Stimulus
+from instruments.errors import BenchFault
+from sequences.bench import Bench
+from sequences.dispatch import Dispatcher
+from sequences.session import NOMINAL, Session
+from sequences.shutdown import DEAD_VOLTAGE_PU, alarm, shut_down
+from sequences.wiring import common_phasor
+
+# Low enough that a gain ten times too high stays within the rating.
+CHECK_VOLTAGE_PU = 0.1
+GAIN_TOLERANCE = 0.05
+# Lag is allowed for, but not a phase that belongs to another channel or to the other polarity.
+LAG_TOLERANCE_DEG = 90.0
+STRAY_CURRENT_PU = 0.05
+SYNCHRONISING_S = 60.0
+VOLTAGES = ("va", "vb", "vc")
+
+
+def start_safe(bench: Bench, warn: Callable[[str], None]) -> None:
+    """Leaves everything off, with the source prepared and no test impedance in."""
+    states = {
+        "source": bench.source.output_is_on,
+        "contactor": bench.contactor.is_closed,
+        "device": bench.device.is_running,
+    }
+    if found_on := [role for role, is_on in states.items() if is_on()]:
+        warn(f"The bench was found on ({', '.join(found_on)}). Making it safe first.")
+        if problems := shut_down(bench):
+            raise BenchFault(alarm(problems))
+    # A DAQ holds its last value, which the amplifier would put out as DC.
+    bench.waveform.zero_output()
+    if trips := bench.source.trips():
+        raise BenchFault(f"the source's protection has tripped ({', '.join(trips)}): clear it by hand")
+    bench.source.prepare_source()
+    if "test_impedance" in bench.roles:
+        bench.roles["test_impedance"].set_impedance(0j)
+
+
+def check_at_low_voltage(session: Session) -> float:
+    """With the contactor open. Returns the measured voltage over the commanded one."""
+    bench = session.bench
+    stray_pu = np.abs(session.measure().voltages)
+    if stray_pu.max() > DEAD_VOLTAGE_PU:
+        raise BenchFault(f"{VOLTAGES[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with the source off")
+    session.supervisor.switch_on(bench.source.set_output, bench.source.output_is_on, "the source was enabled")
+    session.supervisor.source_is_on = True
+    session.play_unchecked(Stimulus(voltage_pu=CHECK_VOLTAGE_PU, fade_s=0.05))
+    session.wait(0.1)
+    voltages = session.measure().voltages
+
+    with session.supervisor.working():
+        metered_v = bench.source.measured_voltage_v()
+    commanded_v = CHECK_VOLTAGE_PU * bench.rating.v_base_v / math.sqrt(3)
+    for phase, volts in zip("abc", metered_v or (), strict=False):
+        if abs(volts / commanded_v - 1) > 2 * GAIN_TOLERANCE:
+            raise BenchFault(
+                f"the source's own meter reads {volts:.1f} V on phase {phase}, for {commanded_v:.1f} V "
+                "commanded: check the amplifier's gain and that output's wiring"
+            )
+    if np.abs(voltages).max() < CHECK_VOLTAGE_PU / 20:
+        raise BenchFault("va, vb and vc show no voltage: check the source's amplifier mode and the sensors")
+    gain = common_phasor(voltages, VOLTAGES) / CHECK_VOLTAGE_PU
+    if abs(abs(gain) - 1) > GAIN_TOLERANCE:
+        raise BenchFault(
+            f"va, vb and vc read {abs(gain):.3g} times the commanded voltage: "
+            "check the amplifier's gain and the sensors' scale"
+        )
+    lag_deg = -math.degrees(cmath.phase(gain))
+    # Only an output that knows its starting sample shares a clock with the sensors.
+    if len(session.starts) == 1 and abs(lag_deg) > LAG_TOLERANCE_DEG:
+        cause = "the amplifier's polarity" if abs(lag_deg) > 150 else "which phase each sensor is on"
+        raise BenchFault(f"va, vb and vc lag the command by {lag_deg:.0f} degrees: check {cause}")
+    return abs(gain)
+
+
+def connect_device(session: Session) -> Dispatcher:
+    """After the check at low voltage: full voltage, synchronise, close, and check the current sensors."""
+    bench, supervisor = session.bench, session.supervisor
+    session.play_unchecked(NOMINAL)
+    session.finish_fade()
+    open_circuit = session.measure()
+    session.open_circuit_pu = open_circuit.voltage
+    if abs(abs(open_circuit.voltage) - 1) > GAIN_TOLERANCE:
+        raise BenchFault(f"the source gives {abs(open_circuit.voltage):.3f} pu for 1 pu commanded")
+    stray_pu = np.abs(open_circuit.currents)
+    if stray_pu.max() > STRAY_CURRENT_PU:
+        raise BenchFault(f"i{'abc'[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with the contactor open")
+    with supervisor.working():
+        if not bench.source.can_absorb():
+            raise BenchFault("the source cannot absorb power: it needs regeneration on and level control off")
+
+    dispatcher = Dispatcher(session)
+    dispatcher.unload()
+    supervisor.switch_on(bench.device.set_running, bench.device.is_running, "the device was started")
+    deadline_s = session.bench_time_s + SYNCHRONISING_S
+    with supervisor.working():
+        while not bench.device.is_synchronised():
+            if session.bench_time_s > deadline_s:
+                raise BenchFault(f"the device has not synchronised within {SYNCHRONISING_S:g} s")
+            session.wait(0.1)
+    supervisor.switch_on(bench.contactor.set_closed, bench.contactor.is_closed, "the contactor was closed")
+    session.watch.device_connected = True
+    dispatcher.check_current_sensors()
+    return dispatcher
+
+
+def wind_down(session: Session, dispatcher: Dispatcher) -> None:
+    """The gentle way to end, which leaves the shutdown no current to break."""
+    dispatcher.quieten()
+    dispatcher.unload()
+    session.wait(0.2)
+    session.verify()
+    with session.supervisor.working():
+        session.bench.device.set_running(False)

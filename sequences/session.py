@@ -1,0 +1,182 @@
+"""A live bench, as procedures see it: stimuli out, samples in, every setpoint checked."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from analysis.arrays import Complexes, Floats
+from analysis.errors import InputError
+from analysis.frames import PHASE_AXES
+from analysis.recording import CHANNELS, Recording, SensorTolerances
+from analysis.stimulus import Stimulus
+from instruments.errors import BenchFault
+from instruments.roles import Role, Stream
+from sequences.bench import Bench
+from sequences.limit_watch import LimitWatch, per_unit, window_samples
+from sequences.procedure import BenchFacts
+from sequences.pump import Pump
+from sequences.setpoints import check_stimulus
+from sequences.supervisor import Supervisor
+
+NOMINAL = Stimulus()
+LONGEST_CAPTURE_S = 24 * 3600.0
+# It waits in memory until the stimulus has a start.
+LONGEST_LEAD_IN_S = 2.0
+# With less current, the drop across the grid is lost in the sensors' errors.
+LEAST_CURRENT_PU = 0.1
+
+
+class Recorder(Protocol):
+    def capture(
+        self, name: str, stream: Stream, count: int, start_s: float, labels: Mapping[str, Any]
+    ) -> AbstractContextManager[Callable[[Floats], None]]:
+        """Yields the function that stores the next raw rows."""
+
+    def last_recording(self) -> Recording: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Phasors:
+    """Each channel's fundamental, per unit, against the carrier."""
+
+    voltages: Complexes
+    currents: Complexes
+
+    @property
+    def voltage(self) -> complex:
+        return complex(np.mean(self.voltages * PHASE_AXES))
+
+    @property
+    def current(self) -> complex:
+        return complex(np.mean(self.currents * PHASE_AXES))
+
+    @property
+    def power(self) -> complex:
+        return self.voltage * self.current.conjugate()
+
+
+class Session:
+    """Starts the stream at zero volts. The supervisor must be armed: it is what ends the stream."""
+
+    def __init__(
+        self, bench: Bench, supervisor: Supervisor, tolerances: SensorTolerances, recorder: Recorder
+    ) -> None:
+        self.bench, self.supervisor = bench, supervisor
+        self.on_progress: Callable[[float], None] = lambda bench_time_s: None
+        self.stimulus = Stimulus(voltage_pu=0.0)
+        self.starts = range(1)
+        self.open_circuit_pu = 0j
+        self._recorder = recorder
+        self._stream = bench.acquisition.start_stream(with_waveform=True)
+        self.facts = BenchFacts(bench.rating, bench.limits, tolerances, self._stream.sample_rate_hz)
+        self.watch = LimitWatch(bench.rating, bench.limits, self._stream)
+        self._pump = Pump(bench.acquisition, bench.waveform, self.watch.check, supervisor.trip)
+        supervisor.pump = self._pump
+        self._pump.start()
+
+    @property
+    def bench_time_s(self) -> float:
+        return self._pump.position / self.facts.sample_rate_hz
+
+    def instrument(self, role: Role) -> Any:
+        if role not in self.bench.roles:
+            raise InputError(f"this bench has no {role}")
+        with self.supervisor.working():
+            return self.bench.roles[role]
+
+    def play(self, stimulus: Stimulus) -> None:
+        self._admit(stimulus)
+        self.play_unchecked(stimulus)
+
+    def _admit(self, stimulus: Stimulus) -> None:
+        check_stimulus(self.facts, stimulus, self.stimulus)
+        # What is allowed is a change from a steady state, not one change on top of another.
+        self.finish_fade()
+
+    def finish_fade(self) -> None:
+        with self.supervisor.working():
+            self._pump.wait_until(self.starts[-1] + self._count(self.stimulus.fade_s))
+
+    def play_unchecked(self, stimulus: Stimulus) -> None:
+        """For the power-up, which has to pass through low voltage."""
+        with self.supervisor.working():
+            self.starts, self.stimulus = self._pump.play(stimulus), stimulus
+
+    def wait(self, duration_s: float) -> None:
+        end = max(self._pump.position, self.starts[-1]) + self._count(duration_s)
+        with self.supervisor.working():
+            while self._pump.position < end:
+                self._pump.wait_until(min(end, self._pump.position + self._count(1.0)))
+                self.on_progress(self.bench_time_s)
+
+    def record(
+        self,
+        name: str,
+        duration_s: float,
+        *,
+        stimulus: Stimulus | None = None,
+        before_s: float = 0.0,
+        labels: Mapping[str, Any] | None = None,
+    ) -> Recording:
+        count, before = self._count(duration_s), self._count(before_s)
+        if before_s > LONGEST_LEAD_IN_S:
+            raise InputError(f"a capture starts at most {LONGEST_LEAD_IN_S:g} s before its stimulus")
+        if not count:
+            raise InputError(f"a capture of {duration_s:g} s would hold no sample")
+        with self.supervisor.working():
+            if stimulus is not None:
+                self._admit(stimulus)
+            with self._pump.keeping() as kept_from:
+                if stimulus is None:
+                    first = max(kept_from, self.starts[-1])
+                    end = first + count
+                else:
+                    self._pump.wait_until(kept_from + before)
+                    self.play_unchecked(stimulus)
+                    first, end = max(self.starts[0] - before, kept_from), self.starts[-1] + count
+                start_s = first / self.facts.sample_rate_hz
+                with self._recorder.capture(name, self._stream, end - first, start_s, labels or {}) as store:
+                    for rows in self._pump.take(first, end):
+                        store(rows)
+                        self.on_progress(self.bench_time_s)
+            self.verify()
+        return self._recorder.last_recording()
+
+    def verify(self) -> None:
+        """Raises if anything has gone wrong up to now, so that nothing is made of damaged samples."""
+        with self.supervisor.working():
+            self.supervisor.check_source()
+            if self.watch.device_connected and not self.bench.device.is_running():
+                raise BenchFault("the device has stopped")
+        if self.supervisor.fault:
+            raise self.supervisor.fault
+
+    def measure(self, windows: int = 1) -> Phasors:
+        """Over the next whole cycles, about a tenth of a second for each window."""
+        rating, rate_hz = self.facts.rating, self.facts.sample_rate_hz
+        with self.supervisor.working(), self._pump.keeping() as kept_from:
+            first = max(kept_from, self.starts[-1])
+            end = first + windows * window_samples(rating, rate_hz)
+            raw = np.concatenate(list(self._pump.take(first, end)))
+        self.on_progress(self.bench_time_s)
+        turns = np.arange(first, end) * (rating.f0_hz / rate_hz)
+        skew_turns = rating.f0_hz * np.array(self._stream.skew_s[: len(CHANNELS)])
+        phasors = 2 / len(raw) * np.exp(-2j * np.pi * turns) @ per_unit(raw, self._stream, rating)
+        phasors *= np.exp(-2j * np.pi * skew_turns)
+        return Phasors(phasors[:3], phasors[3:])
+
+    def grid_impedance_pu(self) -> complex | None:
+        measured = self.measure(windows=2)
+        if abs(measured.current) < LEAST_CURRENT_PU:
+            return None
+        source_pu = self.open_circuit_pu * self.stimulus.voltage_pu * np.exp(1j * self.stimulus.angle_rad)
+        return complex((measured.voltage - source_pu) / measured.current)
+
+    def _count(self, duration_s: float) -> int:
+        if not 0 <= duration_s <= LONGEST_CAPTURE_S:
+            raise InputError(f"a duration is from 0 to {LONGEST_CAPTURE_S:g} s, not {duration_s:g}")
+        return math.ceil(duration_s * self.facts.sample_rate_hz - 1e-6)
