@@ -13,7 +13,7 @@ from harness.files.waveforms import Block, Channel, Waveforms
 
 HEAD_LINES = 1000
 _DELIMITERS = ("\t", ";", ",", "|", None)
-_NAME_KEYS = ("tracename", "label", "labels", "name", "channelname")
+_NAME_KEYS = ("", "tracename", "label", "labels", "name", "channelname")
 _UNIT_KEYS = ("vunit", "verticalunit", "verticalunits", "unit", "units", "yunitlabel")
 
 Cells = list[str]
@@ -88,6 +88,8 @@ def _columns(rows: Rows, above: list[Cells], numeric: list[int], keyed: bool) ->
         return sum(bool(_at(row, column)) for column in numeric) / len(numeric)
 
     def is_units(row: Cells) -> bool:
+        if keyed and row[0]:
+            return names.key_of(row[0]) in _UNIT_KEYS
         known = sum(bool(names.parse_unit(_at(row, column))) for column in numeric)
         return names.key_of(row[0]) in _UNIT_KEYS or (2 * known >= len(numeric) and understood(row) <= 1)
 

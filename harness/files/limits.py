@@ -22,10 +22,10 @@ def refuse_over(path: Path, amount: float, limit: int, what: str) -> None:
         raise InputError(f"{path}: {amount:,.0f} {what}, over the limit of {limit:,}")
 
 
-def check_file(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> None:
+def check_file(path: Path, small: bool = False) -> None:
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
     size = path.stat().st_size
     if not size:
         raise InputError(f"{path}: the file is empty")
-    refuse_over(path, size, limit_bytes, "bytes")
+    refuse_over(path, size, MAX_SMALL_FILE_BYTES if small else MAX_FILE_BYTES, "bytes")

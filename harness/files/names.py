@@ -29,8 +29,9 @@ _COUNTER = re.compile(r"sequence|index|samples?(?:_no|_number|_index)?")
 _QUANTITY = (
     r"(?:(?P<v>voltage|volts?|spannung|tension|[vue])|(?P<i>current|curr|amps?|strom|courant|i|a(?=\d)))"
 )
-_ONE_PHASE = r"(?:l?[123]|[abcrstuvw])"
-_PHASE = rf"(?:ph(?:ase)?_?)?(?P<first>{_ONE_PHASE})(?:_?(?:(?P<second>{_ONE_PHASE})|[nge]))?"
+_FIRST = r"(?P<first>l?[123]|[abcrstuvw])"
+_SECOND = r"(?P<second>(?<=\d)_?l?[123]|(?<=\D)_?[abcrstuvw])"
+_PHASE = rf"(?:ph(?:ase)?_?)?{_FIRST}(?:{_SECOND}|_?[nge])?"
 _BEFORE, _AFTER = r"(?P<before>(?:[^_]+_)*?)", r"(?P<after>(?:_[^_]+)*)"
 # Only short or known words may be glued on, or Input1 would be a current.
 _WHERE = r"(?P<where>(?:[a-z]{1,3}|grid|conv|term|meas|load|line)??(?:abc)?\d*(?:_[^_]+)*?)"
@@ -136,7 +137,7 @@ def meanings(channel: Channel) -> list[Meaning]:
 
 def _from_parts(parts: dict[str, str]) -> Meaning | None:
     quantity = "v" if parts.get("v") else "i"
-    phases = (parts["first"] + parts.get("second", "")).replace("l", "")
+    phases = re.sub("[l_]", "", parts["first"] + parts.get("second", ""))
     alphabet = next((letters for letters in _ALPHABETS if set(phases) <= set(letters)), None)
     if alphabet is None or len(set(phases)) < len(phases) or (quantity == "i" and len(phases) > 1):
         return None

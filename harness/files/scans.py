@@ -56,7 +56,7 @@ def scan_format(path: str | os.PathLike[str]) -> str | None:
 
 def read_scan(path: str | os.PathLike[str], format: str | None = None) -> AdmittanceScan:
     path = Path(path)
-    limits.check_file(path, limits.MAX_SMALL_FILE_BYTES)
+    limits.check_file(path, small=True)
     format = format or scan_format(path)
     if format == "ztool":
         return _tidy(path, format, *_read_ztool(path))

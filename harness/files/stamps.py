@@ -1,5 +1,6 @@
 """Time stamps: tells an even clock that was rounded from a solver's variable step, and both from a gap."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,6 +16,7 @@ from harness.files.waveforms import BLOCK_ROWS
 LONGEST_SOLVER_STEP_S = 2.5e-3
 # With this share of equal steps, a file was meant to be evenly sampled.
 _REGULAR_SHARE = 0.9
+_WINDOW_ROWS = 256
 
 ErrorAt = Callable[[float, str], InputError]
 
@@ -59,12 +61,11 @@ def _whole(values: Floats) -> bool:
     return bool(np.all(np.abs(values - np.rint(values)) < 4e-3))
 
 
-def find_clock(stamps: Samples, error_at: ErrorAt) -> Clock:
-    """`stamps` has rows of a time and its place in the file."""
+def _fit_line(stamps: Samples, error_at: ErrorAt) -> tuple[float, float]:
+    """The start and step of the even clock that fits best."""
     count = len(stamps)
     (first_s, _), (last_s, last_place) = stamps[:1][0], stamps[count - 1 :][0]
-    middle = (count - 1) / 2
-    mean_step_s = (last_s - first_s) / max(count - 1, 1)
+    middle, mean_step_s = (count - 1) / 2, (last_s - first_s) / max(count - 1, 1)
     offset_s = tilt_s = 0.0
     for start, time_s, places in _blocks(stamps):
         if len(back := np.flatnonzero(np.diff(time_s) < 0)):
@@ -72,32 +73,51 @@ def find_clock(stamps: Samples, error_at: ErrorAt) -> Clock:
             raise error_at(
                 places[row + 1], f"time goes back from {time_s[row]:.9g} s to {time_s[row + 1]:.9g} s"
             )
-        # Least squares, on what the line through the ends leaves over.
+        # Least squares on what the line through the ends leaves over, which keeps the sums small.
         index = start + np.arange(1, len(time_s))
         rest_s = time_s[1:] - first_s - index * mean_step_s
         offset_s += rest_s.sum() / count
-        tilt_s += rest_s @ (index - middle) * 12 / (count * (count**2 - 1.0))
+        tilt_s += rest_s @ (index - middle) * 12 / max(count * (count**2 - 1.0), 1)
     if mean_step_s <= 0:
         raise error_at(last_place, "time does not advance. Give --sample-rate if the stamps are of no use")
-    step_s, start_s = mean_step_s + tilt_s, first_s + offset_s - tilt_s * middle
+    return first_s + offset_s - tilt_s * middle, mean_step_s + tilt_s
 
+
+def find_clock(stamps: Samples, error_at: ErrorAt) -> Clock:
+    """`stamps` has rows of a time and its place in the file."""
+    start_s, step_s = _fit_line(stamps, error_at)
+    count = len(stamps)
+    first_s, last_s = float(stamps[:1][0, 0]), float(stamps[count - 1 :][0, 0])
     # Instruments and solvers often keep time in single precision.
     slack_s = 1e-4 * step_s + min(float(np.spacing(np.float32(max(abs(first_s), abs(last_s))))), 0.2 * step_s)
-    even, rounded_only, worst = True, True, (0.0, 0.0)
+    rounded_only, worst_s, coarsest_s, (slip_s, slip_place) = True, 0.0, 0.0, (0.0, 0.0)
     for start, time_s, places in _blocks(stamps):
         digit_s = _last_digit_s(time_s)
         rounded_only &= _check_steps(time_s, places, digit_s, slack_s, error_at)
-        off_s = np.abs(time_s - start_s - (start + np.arange(len(time_s))) * step_s)
-        even &= bool(np.all(off_s <= 0.55 * digit_s + slack_s + 0.05 * digit_s.max()))
-        worst = max(worst, (float(off_s.max()), float(places[off_s.argmax()])))
-    if even:
-        rate_hz = _roundest_rate(step_s, max(worst[0] / 2, 1e-9 * step_s) / count)
-        return Clock(first_s if abs(start_s - first_s) <= worst[0] * 1.01 else start_s, rate_hz)
+        off_s = time_s - start_s - (start + np.arange(len(time_s))) * step_s
+        worst_s, coarsest_s = max(worst_s, np.abs(off_s).max()), max(coarsest_s, digit_s.max())
+        slip_s, slip_place = max((slip_s, slip_place), _largest_slip(off_s, places))
+    # A lost sample is a slip of one step. Stamps that repeat many times blur the means by themselves.
+    blur_s = coarsest_s**2 / step_s / min(4 * _WINDOW_ROWS, 2 * count)
+    if abs(math.remainder(coarsest_s, 2 * step_s)) < 1e-3 * step_s < coarsest_s / 10:
+        # Some stamps lie half way between two printed values, and go either way.
+        blur_s += 0.6 * step_s
+    if worst_s <= coarsest_s + slack_s and slip_s < 0.6 * step_s + blur_s:
+        # Well beyond the standard error of the fitted step, as rounding errors are not independent.
+        tolerance_s = max(worst_s * min(0.5, 40 / count**0.5), 1e-9 * step_s) / count
+        return Clock(first_s, _roundest_rate(step_s, tolerance_s))
     if rounded_only:
-        raise error_at(
-            worst[1], "a gap in time near here: the stamps drift from an even clock by more than rounding"
-        )
-    return Clock(first_s, 1 / mean_step_s, even=False)
+        raise error_at(slip_place, "a gap in time near here: the stamps slip by more than their rounding")
+    return Clock(first_s, (count - 1) / (last_s - first_s), even=False)
+
+
+def _largest_slip(off_s: Floats, places: Floats) -> tuple[float, float]:
+    """Where the mean offset changes most, and by how much. Averaging sees through the rounding."""
+    window = min(_WINDOW_ROWS, len(off_s) // 2)
+    sums_s = np.r_[0, np.cumsum(off_s)]
+    means_s = (sums_s[window:] - sums_s[:-window]) / window
+    slips_s = np.abs(means_s[window:] - means_s[:-window])
+    return float(slips_s.max()), float(places[slips_s.argmax() + window])
 
 
 def _check_steps(time_s: Floats, places: Floats, digit_s: Floats, slack_s: float, error_at: ErrorAt) -> bool:
@@ -129,8 +149,8 @@ def _check_steps(time_s: Floats, places: Floats, digit_s: Floats, slack_s: float
 
 def _roundest_rate(step_s: float, tolerance_s: float) -> float:
     """The rate, or the step, with the fewest digits that the stamps allow."""
-    for digits in range(12):
-        for rate_hz in (float(f"{1 / step_s:.{digits}e}"), 1 / float(f"{step_s:.{digits}e}")):
+    for digits in range(1, 13):
+        for rate_hz in (float(f"{1 / step_s:.{digits}e}"), 1 / float(f"{step_s:.{digits - 1}e}")):
             if abs(1 / rate_hz - step_s) <= tolerance_s:
                 return rate_hz
     return 1 / step_s

@@ -18,7 +18,7 @@ from harness.files.waveforms import Block
 
 CHUNK_CHARACTERS = 2**20
 # Past this much text, a gzip file's ratio so far tells its whole size.
-_RATIO_KNOWN_CHARACTERS = 2**24
+_RATIO_KNOWN_CHARACTERS = 2**22
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:[, '\u00a0\u202f]\d{3})+\.\d+")
 _CLOCK = re.compile(r"(?:[-\d/.,]+[T ]+)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[-+]\d\d:?\d\d)?")
@@ -57,7 +57,7 @@ def chunks(path: Path, offset: int = 0) -> Generator[Chunk]:
 
 
 def small_file_lines(path: Path) -> list[str]:
-    limits.check_file(path, limits.MAX_SMALL_FILE_BYTES)
+    limits.check_file(path, small=True)
     lines: list[str] = []
     characters = 0
     for _, more in chunks(path):
