@@ -14,8 +14,8 @@ import matplotlib.style
 from cycler import cycler
 from markupsafe import Markup
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.figure import Figure, SubplotParams
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from harness.json_text import CONVENTIONS
 
@@ -55,12 +55,18 @@ def plot_style() -> Iterator[None]:
         yield
 
 
+def quick_figure(height_in: float, gap: float = 0.22, foot_in: float = 0.5) -> Figure:
+    """With fixed margins, which draws in half the time. `gap` is a share of a column's width."""
+    margins = SubplotParams(0.07, foot_in / height_in, 0.985, 1 - 0.3 / height_in, gap, 0.08)
+    return Figure(figsize=(WIDTH_IN, height_in), layout="none", subplotpars=margins)
+
+
 def plain_log_ticks(axis: Axis) -> None:
     """Labels a logarithmic axis 1, 2, 5, 10, which also draws quicker than powers of ten."""
     low, high = sorted(axis.get_view_interval())
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
 
 
 def literal(text: str) -> str:
@@ -91,7 +97,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["number"] = _number
+_TEMPLATES.filters.update(number=_number, sentence=lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.")
 _TEMPLATES.globals.update(version=version("gridbench"), conventions=CONVENTIONS)
 
 

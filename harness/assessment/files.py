@@ -1,0 +1,103 @@
+"""Assesses recordings and scans that come from other tools."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any, Literal
+
+from analysis.checks import Check
+from analysis.codes import Code, StepMethod
+from analysis.errors import InputError
+from analysis.estimation import estimate_response
+from analysis.rating import Rating
+from analysis.recording import Recording, SensorTolerances
+from analysis.response import Response
+from analysis.step.measured import MeasuredStep, find_jump
+from harness.assessment.jump import JumpFindings
+from harness.assessment.result import Assessment, Result
+from harness.assessment.scan import ScanFindings
+from harness.toml_file import validate
+
+ImpedanceInData = Literal["none", "code"] | complex
+EXACT_SENSORS = SensorTolerances()
+
+
+def _impedance_pu(stated: ImpedanceInData, code: Code | None, element: str | None = None) -> complex:
+    if not isinstance(stated, str):
+        return stated
+    if stated == "none":
+        return 0j
+    if code is None:
+        raise InputError("--impedance-in-data code needs --code")
+    impedances_pu = {each.impedance_pu for each in code.requirements if element in (None, each.element)} - {
+        0j
+    }
+    if len(impedances_pu) > 1:
+        raise InputError(f"{code.name} has several test impedances: give --impedance-in-data R,X")
+    return impedances_pu.pop() if impedances_pu else 0j
+
+
+def assess_response(
+    name: str,
+    response: Response,
+    rating: Rating,
+    code: Code | None = None,
+    impedance: ImpedanceInData = "none",
+    recordings: Sequence[Recording] = (),
+    tolerances: SensorTolerances = EXACT_SENSORS,
+) -> Result:
+    """`impedance` is what lay between the device and the voltage that the response is referred to."""
+    requirements = code.requirements if code else ()
+    impedance_pu = _impedance_pu(impedance, code)
+    findings = ScanFindings(name, rating, response, code, requirements, impedance_pu, tuple(recordings))
+    reason = "the requirement has no envelope, so only a step test can decide it"
+    undecided = [
+        Check(code.name, each.element, "frequency", "inconclusive", None, None, reason)
+        for each in requirements
+        if code and not each.has_envelope
+    ]
+    assessment = Assessment(name, "scan", (*findings.checks, *undecided), findings)
+    files = tuple(recording.name for recording in recordings) or (name,)
+    return Result(name, rating, (assessment,), (code,) if code else (), tolerances, files=files)
+
+
+def assess_recordings(
+    recordings: Sequence[Recording],
+    rating: Rating,
+    code: Code | None = None,
+    tones_hz: Sequence[float] | None = None,
+    impedance: ImpedanceInData = "none",
+    tolerances: SensorTolerances = EXACT_SENSORS,
+) -> Result:
+    """The experiments of one scan, solved together."""
+    response = estimate_response(recordings, rating, tones_hz, tolerances)
+    name = ", ".join(PurePath(recording.name).name for recording in recordings[:3])
+    name += ", ..." * (len(recordings) > 3)
+    return assess_response(name, response, rating, code, impedance, recordings, tolerances)
+
+
+def assess_jump(
+    recording: Recording,
+    rating: Rating,
+    code: Code | None = None,
+    impedance: ImpedanceInData | None = None,
+    jump: float | None = None,
+    tolerances: SensorTolerances = EXACT_SENSORS,
+    changes: Mapping[str, Any] | None = None,
+) -> Result:
+    """`impedance` lay between the device and the source that jumped. `changes` are to the code's values."""
+    if jump is not None and not 0 < abs(jump) <= 90:
+        raise InputError(
+            f"a jump of {jump:g} is out of range: give degrees or per cent, within 90 and not zero"
+        )
+    recorded = find_jump(recording, rating, jump)
+    method = code.requirement(recorded.jump.element) if code else StepMethod()
+    if method is None:
+        raise InputError(
+            f"{recording.name} holds a {recorded.jump.kind} jump, for which the code has no requirement"
+        )
+    method = validate(type(method), method.model_dump() | dict(changes or {}), "options")
+    impedance_pu = None if impedance is None else _impedance_pu(impedance, code, recorded.jump.element)
+    findings = JumpFindings(MeasuredStep(recorded, method, impedance_pu, tolerances), code)
+    name = PurePath(recording.name).name
+    assessment = Assessment(name, "step", findings.checks, findings)
+    return Result(name, rating, (assessment,), (code,) if code else (), tolerances, files=(recording.name,))

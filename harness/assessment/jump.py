@@ -1,0 +1,86 @@
+"""What a step test shows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from analysis.checks import Check
+from analysis.codes import Code, StepMethod
+from analysis.errors import InputError
+from analysis.step.measured import MeasuredStep, find_jump
+from analysis.step.outcome import Outcome
+from harness.run_folder import RunFolder, StepRecord
+
+
+def outcome_dict(outcome: Outcome) -> dict[str, Any]:
+    return {
+        "kind": outcome.jump.kind,
+        "jump": outcome.jump.size,
+        **{name: reading.value for name, reading in outcome.figures.items()},
+        "intervals": {name: (reading.low, reading.high) for name, reading in outcome.figures.items()},
+        "effective_reactance_pu": outcome.reactance_pu,
+        "criteria": [
+            {key: getattr(each, key) for key in ("name", "minimum", "maximum", "margin_db", "verdict")}
+            for each in outcome.criteria
+        ],
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class JumpFindings:
+    step: MeasuredStep
+    code: Code | None
+
+    @cached_property
+    def checks(self) -> tuple[Check, ...]:
+        requirement = self.step.requirement
+        return (self.step.check(self.code.name, requirement),) if self.code and requirement else ()
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.step.outcome()
+
+    @cached_property
+    def window_study(self) -> list[Outcome]:
+        return self.step.window_study()
+
+    def to_dict(self) -> dict[str, Any]:
+        transient, point = self.outcome.transient, self.step.terminals.operating_point
+        measured = outcome_dict(self.outcome)
+        # With a doubt about the set-up, the limits are not this step's to meet or miss.
+        if self.step.doubts:
+            measured["criteria"] = [each | {"verdict": "inconclusive"} for each in measured["criteria"]]
+        return {
+            **measured,
+            "jump_at_s": transient.jump_at_s,
+            "quantity": self.step.method.quantity,
+            "filter": {"kind": "causal moving average", "window_s": self.step.method.window_s},
+            "window_study": [
+                {
+                    "window_s": each.method.window_s,
+                    **{name: figure.value for name, figure in each.figures.items()},
+                }
+                for each in self.window_study
+            ],
+            "operating_point": {"V": point.v_pu, "P": point.p_pu, "Q": point.q_pu},
+            "impedance_in_data_pu": self.step.impedance_pu,
+            "peak_current_pu": abs(transient.current_pu).max(),
+            "doubts": self.step.doubts,
+        }
+
+
+def assess(folder: RunFolder, step: StepRecord) -> JumpFindings:
+    if "no_jump" in step.details:
+        raise InputError(f"no jump was made: {step.details['no_jump']}")
+    if len(recordings := step.recordings()) != 1:
+        raise InputError(f"the step has {len(recordings)} captures, not one")
+    labels, provenance = recordings[0].labels, folder.provenance
+    recorded = find_jump(recordings[0], provenance.rating, labels["jump"])
+    if recorded.jump.kind != labels["kind"]:
+        raise InputError(
+            f"a {labels['kind']} jump was asked for, and the data show one of {recorded.jump.kind}"
+        )
+    requirement = step.code.requirement(recorded.jump.element) if step.code else None
+    impedance_pu = complex(*labels["impedance_pu"]) if labels["impedance_pu"] else None
+    measured = MeasuredStep(recorded, requirement or StepMethod(), impedance_pu, provenance.tolerances)
+    return JumpFindings(measured, step.code)

@@ -1,0 +1,34 @@
+"""How each kind of step is assessed and shown."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from analysis.checks import Check, Domain
+
+
+class Findings(Protocol):
+    """What the captures of one step show."""
+
+    @property
+    def checks(self) -> tuple[Check, ...]: ...
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The functions are named as `module:function`, and are imported when first needed."""
+
+    domain: Domain
+    # (RunFolder, StepRecord) -> Findings. It makes no plots, and raises InputError for unusable captures.
+    assess: str
+    # (Findings, Result) -> the HTML under the step's heading.
+    section: str
+
+
+KINDS = {
+    "scan": Kind("frequency", "harness.assessment.scan:assess", "harness.reports.scan_section:section"),
+    "step": Kind("time", "harness.assessment.jump:assess", "harness.reports.step_section:section"),
+}
+# Any other step is shown by what it returned.
+PLAIN = Kind("time", "harness.assessment.plain:assess", "harness.reports.compliance:plain_section")

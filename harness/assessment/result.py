@@ -1,0 +1,180 @@
+"""The one record from which result.json, the report and the command's output are made."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from analysis.checks import Check, Verdict, overall
+from analysis.codes import Code, Requirement
+from analysis.rating import Rating
+from analysis.recording import SensorTolerances
+from analysis.response import Response
+from analysis.step.prediction import FEWEST_TONES, PredictedStep, predict_step
+from analysis.verdict import DISPATCH_TOLERANCE_PU
+from harness.assessment.jump import JumpFindings
+from harness.assessment.kinds import Findings
+from harness.assessment.scan import ScanFindings
+from harness.json_text import CONVENTIONS, plain
+from harness.run_folder import Provenance, StepRecord
+
+FORMAT_VERSION = 1
+_TESTS = {"frequency": "scan", "time": "step test"}
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Of one step of a run, or of one set of files. It has findings or a problem."""
+
+    name: str
+    kind: str
+    checks: tuple[Check, ...]
+    findings: Findings | None
+    problem: str = ""
+    record: StepRecord | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "status": self.record.status if self.record else "done",
+            "problem": self.problem or None,
+            "checks": self.checks,
+            **(self.findings.to_dict() if self.findings else {}),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One requirement in both domains."""
+
+    code: Code
+    requirement: Requirement
+    frequency: tuple[Check, ...]
+    time: tuple[Check, ...]
+    predicted: PredictedStep | None
+
+    @property
+    def disagrees(self) -> bool:
+        return {overall(self.frequency), overall(self.time)} == {"pass", "fail"}
+
+    @property
+    def missing(self) -> list[str]:
+        """The tests that the requirement has, and that were not part of this run."""
+        absent = {"frequency": self.requirement.has_envelope and not self.frequency, "time": not self.time}
+        return [_TESTS[domain] for domain in _TESTS if absent[domain]]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    title: str
+    rating: Rating
+    steps: tuple[Assessment, ...]
+    codes: tuple[Code, ...]
+    tolerances: SensorTolerances
+    # Of a run; or else the files that were read.
+    provenance: Provenance | None = None
+    files: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return tuple(check for step in self.steps for check in step.checks)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return overall(self.checks)
+
+    @property
+    def virtual(self) -> bool:
+        return self.provenance is not None and self.provenance.virtual
+
+    @property
+    def scans(self) -> list[ScanFindings]:
+        return [step.findings for step in self.steps if isinstance(step.findings, ScanFindings)]
+
+    @property
+    def jumps(self) -> list[JumpFindings]:
+        return [step.findings for step in self.steps if isinstance(step.findings, JumpFindings)]
+
+    def prediction_for(self, findings: JumpFindings) -> PredictedStep | None:
+        """Of that very jump and impedance, from a scan at the same dispatch."""
+        step = findings.step
+        before = step.terminals.operating_point
+        for scan in self.scans:
+            point = scan.response.operating_point
+            alike = max(abs(point.p_pu - before.p_pu), abs(point.q_pu - before.q_pu)) <= DISPATCH_TOLERANCE_PU
+            if alike and step.impedance_pu is not None and len(scan.response.frequency_hz) >= FEWEST_TONES:
+                return predict_step(scan.response, step.recorded.jump, step.impedance_pu, step.method)
+        return None
+
+    @property
+    def responses(self) -> dict[str, Response]:
+        """At the device's terminals, by the step's name."""
+        return {scan.name: scan.response for scan in self.scans}
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [self._compare(code, each) for code in self.codes for each in code.requirements]
+
+    def _compare(self, code: Code, requirement: Requirement) -> Comparison:
+        element = requirement.element
+        checks = [check for check in self.checks if (check.code, check.element) == (code.name, element)]
+        frequency, time = (tuple(check for check in checks if check.domain == domain) for domain in _TESTS)
+        predictions = (scan.predictions.get(element) for scan in self.scans if scan.code == code)
+        return Comparison(code, requirement, frequency, time, next(filter(None, predictions), None))
+
+    @property
+    def disagreements(self) -> list[str]:
+        return [
+            f"The domains disagree on {each.code.name} {each.requirement.element}: the scan gives "
+            f"{overall(each.frequency)} and the step test gives {overall(each.time)}. "
+            "The code's own limits are those of the step test."
+            for each in self.comparisons
+            if each.disagrees
+        ]
+
+    @property
+    def gaps(self) -> list[str]:
+        gaps = []
+        for code in self.codes:
+            missing = [
+                f"{' or '.join(each.missing)} of {each.requirement.element}"
+                for each in self.comparisons
+                if each.code == code and each.missing
+            ]
+            if missing:
+                gaps.append(f"This covers only part of {code.name}: there is no {', and no '.join(missing)}.")
+        return gaps
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader of the verdict must also know."""
+        virtual = ["The bench was VIRTUAL: these results are simulated."] if self.virtual else []
+        return [*(f"Fault: {fault}" for fault in self.faults), *virtual, *self.disagreements, *self.gaps]
+
+    def to_dict(self) -> dict[str, Any]:
+        """JSON values. The first scan, or else a lone step test, also stands at the top level."""
+        steps = [step.to_dict() for step in self.steps]
+        scans = (step for step in steps if "jacobian" in step)
+        main = next(scans, steps[0] if len(steps) == 1 and self.steps[0].kind == "step" else {})
+        own = ("name", "status", "problem", "checks", *(("kind",) if "jacobian" in main else ()))
+        whole = {
+            "format_version": FORMAT_VERSION,
+            "gridbench": version("gridbench"),
+            "conventions": CONVENTIONS,
+            "verdict": self.verdict,
+            "virtual": self.virtual,
+            "faults": self.faults,
+            "disagreements": self.disagreements,
+            "gaps": self.gaps,
+            "checks": self.checks,
+            "rating": self.rating.model_dump(),
+            "tolerances": self.tolerances.model_dump(),
+            "codes": [code.model_dump() for code in self.codes],
+            "provenance": self.provenance.model_dump() if self.provenance else None,
+            "files": self.files,
+            "scan": main["name"] if "jacobian" in main else None,
+            **{key: value for key, value in main.items() if key not in own},
+            "steps": steps,
+        }
+        return dict(plain(whole))

@@ -1,0 +1,44 @@
+"""Writes result.json and report.html. An earlier file that differs is kept, for it may have been signed."""
+
+import itertools
+from pathlib import Path
+
+from harness.assessment.result import Result
+from harness.assessment.run import assess_run
+from harness.json_text import to_json
+from harness.run_folder import RunFolder
+
+RESULT = "result.json"
+REPORT = "report.html"
+
+
+def write_keeping_earlier(path: Path, text: str) -> None:
+    content = text.encode("utf-8", errors="replace")
+    if path.exists() and path.read_bytes() == content:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.part")
+    draft.write_bytes(content)
+    if path.exists():
+        names = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
+        path.rename(next(name for name in names if not name.exists()))
+    draft.rename(path)
+
+
+def write_report(result: Result, path: Path) -> None:
+    from harness.reports.compliance import render_report
+
+    write_keeping_earlier(path, render_report(result))
+
+
+def save(result: Result, folder: Path) -> Path:
+    """Returns the report's path."""
+    write_keeping_earlier(folder / RESULT, to_json(result.to_dict(), indent=1) + "\n")
+    write_report(result, folder / REPORT)
+    return folder / REPORT
+
+
+def write_results(folder: RunFolder) -> Result:
+    result = assess_run(folder)
+    save(result, folder.path)
+    return result

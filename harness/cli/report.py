@@ -1,0 +1,40 @@
+"""`gridbench report`."""
+
+from pathlib import Path
+
+import click
+
+from harness.assessment import assess_run
+from harness.assessment.writing import save, write_report
+from harness.cli.output import check_lines, finish, json_option
+from harness.run_folder import RunFolder
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE.html",
+    help="Default: report.html in the run folder, or comparison.html here.",
+)
+@json_option
+def command(runs: tuple[Path, ...], out: Path | None, as_json: bool) -> None:
+    """Write a run's report afresh from its captures, or a report that compares several runs.
+
+    An earlier report that differs is kept under a numbered name.
+    """
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter(f"{out} does not end in .html", param_hint="--out")
+    if len(runs) > 1:
+        from harness.reports.comparison import write_comparison
+
+        out = write_comparison(runs, out or Path("comparison.html"))
+        finish({"report": out}, as_json, f"Report: {out}")
+    result = assess_run(RunFolder(runs[0]))
+    if out:
+        write_report(result, out)
+    else:
+        out = save(result, runs[0])
+    payload = {"report": out, "verdict": result.verdict, "checks": result.checks}
+    finish(payload, as_json, *check_lines(result.checks), *result.remarks, f"Report: {out}")
