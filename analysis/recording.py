@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
 from pydantic import Field
 
 from analysis.arrays import Floats
@@ -41,8 +42,20 @@ class Recording:
         return len(self.samples) / self.sample_rate_hz
 
 
+def deskewed(recording: Recording, rows: slice = slice(None)) -> Floats:
+    """These rows, with every channel interpolated to the instants of a channel that has no skew."""
+    samples = np.array(recording.samples[rows], dtype=float)
+    if any(recording.skew_s):
+        from scipy.interpolate import CubicSpline
+
+        index = np.arange(len(samples))
+        for channel, skew_s in zip(samples.T, recording.skew_s, strict=True):
+            channel[:] = CubicSpline(index, channel)(index - skew_s * recording.sample_rate_hz)
+    return samples
+
+
 class SensorTolerances(Settings):
-    """Bounds on each channel's error, taken as independent and rectangular."""
+    """Bounds on each channel's error, taken as independent and rectangular. A phase error is a delay."""
 
     voltage_gain_percent: float = Field(0.0, ge=0, le=20)
     voltage_phase_deg: float = Field(0.0, ge=0, le=20)

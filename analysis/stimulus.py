@@ -1,12 +1,30 @@
 """What the grid's voltage is asked to do, and the continuous carrier that does it."""
 
+import math
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
+from analysis.exponentials import synthesise
 
 MAX_TONES = 64
+# The highest harmonic for which a set of tones still counts as periodic.
+MAX_HARMONIC = 2**15
+
+
+def common_period_s(frequency_hz: Floats) -> float | None:
+    """The shortest time that holds a whole number of cycles of every tone, if there is one."""
+    highest_hz = float(frequency_hz.max())
+    cycles = 1
+    for ratio in frequency_hz / highest_hz:
+        fraction = Fraction(ratio).limit_denominator(MAX_HARMONIC)
+        cycles = math.lcm(cycles, fraction.denominator)
+        if abs(fraction - ratio) > 1e-12 or cycles > MAX_HARMONIC:
+            return None
+    return cycles / highest_hz
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +39,26 @@ class Tones:
         """The change of magnitude and of angle at each time."""
         turns = np.exp(2j * np.pi * np.outer(time_s, self.frequency_hz))
         return (turns @ self.magnitude_pu).real, (turns @ self.angle_rad).real
+
+    def sampled(self, start_s: float, step_s: float, count: int) -> Floats:
+        """As `at`, for evenly spaced times, and many times quicker. The shape is (count, 2)."""
+        rates = 2j * np.pi * self.frequency_hz
+        amplitudes = np.column_stack([self.magnitude_pu, self.angle_rad])
+        return synthesise(rates * step_s, amplitudes * np.exp(rates * start_s)[:, None], count)
+
+    @cached_property
+    def peak_pu(self) -> float:
+        """The largest length of the (magnitude, angle) change. It errs high, by at most 0.2 %."""
+        power = abs(self.magnitude_pu) ** 2 + abs(self.angle_rad) ** 2
+        all_in_phase = float(np.sqrt((power + abs(self.magnitude_pu**2 + self.angle_rad**2)) / 2).sum())
+        period_s = common_period_s(self.frequency_hz)
+        if period_s is None:
+            return all_in_phase
+        per_cycle = 64
+        count = per_cycle * round(period_s * self.frequency_hz.max())
+        seen = math.sqrt((self.sampled(0, period_s / count, count) ** 2).sum(axis=1).max())
+        # Bernstein's inequality bounds what can hide between two samples.
+        return min(all_in_phase, seen / math.cos(math.pi / per_cycle))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +100,11 @@ class Carrier:
             elapsed_s = (index - start) / self._sample_rate_hz
             progress = np.minimum(elapsed_s / stimulus.fade_s, 1) if stimulus.fade_s else np.ones(count)
             share = (1 - np.cos(np.pi * progress)) / 2
-            new_magnitude_pu, new_angle_rad = stimulus.at(elapsed_s)
-            magnitude_pu += share * (new_magnitude_pu - magnitude_pu)
-            angle_rad += share * (new_angle_rad - angle_rad)
+            change = np.zeros((1, 2))
+            if stimulus.tones:
+                change = stimulus.tones.sampled(elapsed_s[0], 1 / self._sample_rate_hz, count)
+            magnitude_pu += share * (stimulus.voltage_pu + change[:, 0] - magnitude_pu)
+            angle_rad += share * (stimulus.angle_rad + change[:, 1] - angle_rad)
             if progress[-1] == 1:
                 oldest_heard = order
         del self._playing[:oldest_heard]

@@ -1,0 +1,127 @@
+"""A least-squares fit of a constant, steady lines and a decaying transient to dq signals.
+
+Unlike a Fourier transform, it needs neither a whole number of periods nor of samples in a period.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from analysis.arrays import Complexes, Floats
+from analysis.estimation.baseband import Baseband
+from analysis.exponentials import energies, overlaps, project, synthesise
+
+# No signal is taken to be cleaner than this, so that rounding is not mistaken for a finding.
+NOISE_FLOOR_PU = 1e-7
+_MOST_POLES = 10
+# The fall in chi-square, over four channels, that earns a pole its place. Noise does it once in 5,000 tries.
+_POLE_WORTH = 22.0
+_CHUNK = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`rates` holds the tones first, and every rate's conjugate somewhere. They are per sample."""
+
+    signal: Floats
+    rates: Complexes
+
+    @cached_property
+    def inverse_gram(self) -> Complexes:
+        gram = overlaps(self.rates, self.rates, len(self.signal))
+        return np.linalg.inv(gram + 1e-10 * np.diag(gram.diagonal())).astype(complex, copy=False)
+
+    @cached_property
+    def weights(self) -> Complexes:
+        """A tone's is half its complex amplitude. The mean goes first, lest it swamp the rest in rounding."""
+        mean = self.signal.mean(axis=0)
+        weights = self.inverse_gram @ project(self.rates, self.signal - mean)
+        weights[self.rates == 0] += mean
+        return weights
+
+    @cached_property
+    def residual(self) -> Floats:
+        return self.signal - synthesise(self.rates, self.weights, len(self.signal))
+
+    @property
+    def variance(self) -> Floats:
+        """Of each channel's residual."""
+        freedom = max(len(self.signal) - len(self.rates), 1)
+        variance: Floats = np.einsum("nc,nc->c", self.residual, self.residual) / freedom + NOISE_FLOOR_PU**2
+        return variance
+
+    @property
+    def variance_factors(self) -> Floats:
+        """The variance of each weight, for white noise of unit variance."""
+        return self.inverse_gram.diagonal().real
+
+    def unexplained(self, rates: Complexes) -> Floats:
+        """The share of each of these columns that the fit cannot reproduce."""
+        count = len(self.signal)
+        explained = np.empty(len(rates))
+        for first in range(0, len(rates), _CHUNK):
+            shared = overlaps(self.rates, rates[first : first + _CHUNK], count)
+            explained[first : first + _CHUNK] = (shared.conj() * (self.inverse_gram @ shared)).real.sum(
+                axis=0
+            )
+        return 1 - explained / energies(rates, count)
+
+    def baseline(self) -> Floats:
+        """The constant and the transient, without the steady lines."""
+        slow = (self.rates.real < 0) | (self.rates == 0)
+        return synthesise(self.rates[slow], self.weights[slow], len(self.signal))
+
+
+def mains_lines_hz(baseband: Baseband, tones_hz: Floats) -> Floats:
+    """Where offsets, unbalance and harmonics fall, less those too close to another line."""
+    lines_hz = np.arange(baseband.frame_hz, baseband.stopband_hz, baseband.frame_hz)
+    lines_hz = np.minimum(lines_hz, baseband.rate_hz - lines_hz)
+    taken_hz = np.concatenate([lines_hz, tones_hz, [0, baseband.rate_hz / 2]])
+    clashes = abs(lines_hz[:, None] - taken_hz) < 0.25 / baseband.duration_s
+    return lines_hz[~np.triu(clashes, 1).any(axis=1)]
+
+
+def fit_lines(baseband: Baseband, tones_hz: Floats) -> Fit:
+    rates = baseband.rates(np.concatenate([tones_hz, mains_lines_hz(baseband, tones_hz)]))
+    return Fit(baseband.signal, np.concatenate([rates, rates.conj(), [0]]))
+
+
+def aligned(baseband: Baseband, tones_hz: Floats, window: slice = slice(None)) -> Baseband:
+    """In the frame of constant frequency that, over the window, follows the voltage apart from its tones."""
+    part = baseband[window]
+    time_s = np.arange(len(baseband))[window] / baseband.rate_hz
+    both = np.column_stack([np.unwrap(np.angle(part.vectors[:, 0])), time_s])
+    fit = Fit(both, fit_lines(part, tones_hz).rates)
+    angle, ramp = fit.residual.T
+    slope = float(angle @ ramp / (ramp @ ramp))
+    mean_angle, mean_time_s = fit.weights[-1].real
+    return baseband.turned(slope / (2 * np.pi), mean_angle - slope * mean_time_s)
+
+
+def _candidate_poles(count: int) -> Complexes:
+    """Decays from slower than the record to a few samples, with damping ratios down to 5 %."""
+    decays = 0.25 / count * 2.0 ** np.arange(np.log2(count) + 1)
+    poles = np.outer(decays, -1 + 1j * np.arange(20))
+    # What rings on to the end of the record is a line, not a transient.
+    return poles[(poles.imag < 2) & ((poles.imag == 0) | (poles.real < -1.5 / count))]
+
+
+def _best_pole(fit: Fit, poles: Complexes) -> tuple[complex, float]:
+    explained = (abs(project(poles, fit.residual)) ** 2 / fit.variance).sum(axis=1)
+    room = fit.unexplained(poles)
+    worth = np.where(room > 1e-5, explained / np.maximum(room, 1e-5) / energies(poles, len(fit.signal)), 0)
+    return complex(poles[worth.argmax()]), float(worth.max())
+
+
+def with_transient(fit: Fit) -> Fit:
+    """Adds damped exponentials, one at a time, for as long as each explains more than noise would."""
+    candidates = _candidate_poles(len(fit.signal))
+    around = np.add.outer([-0.4, -0.2, 0, 0.2, 0.4], [-0.5j, -0.25j, 0, 0.25j, 0.5j]).ravel()
+    for _ in range(min(_MOST_POLES, (len(fit.signal) - len(fit.rates)) // 16)):
+        pole, worth = _best_pole(fit, candidates)
+        if worth < _POLE_WORTH:
+            break
+        pole, _ = _best_pole(fit, pole + pole.real * around)
+        fit = Fit(fit.signal, np.append(fit.rates, [pole, pole.conjugate()] if pole.imag else [pole]))
+    return fit

@@ -1,0 +1,114 @@
+"""A rig with no drivers: the carrier goes straight into a converter, and noisy sensors read it."""
+
+import cmath
+import math
+
+import numpy as np
+
+from analysis.frames import three_phases
+from analysis.rating import Rating
+from analysis.recording import Recording, SensorTolerances
+from analysis.stimulus import Carrier, Stimulus
+from controllers.simulation import ModelConverter
+from controllers.small_signal import dispatch
+from instruments.limits import Limits
+from sequences.procedure import BenchFacts
+
+
+class DirectRig:
+    """Starts settled, with `p_pu` and `q_pu` at terminals that are at 1 pu.
+
+    `wrap` turns the converter into another. `disturbance(time_s)` is added to the source's space vector.
+    Each sensor's gain and phase errors are drawn from `tolerances`. `recordings` keeps every capture.
+    """
+
+    def __init__(
+        self,
+        model,
+        *,
+        p_pu=0.5,
+        q_pu=0.0,
+        grid_pu=0.002 + 0.02j,
+        noise_pu=0.001,
+        seed=0,
+        sample_rate_hz=10_000.0,
+        latency_s=0.4,
+        limits=None,
+        tolerances=None,
+        wrap=None,
+        disturbance=None,
+    ):
+        f0_hz = model.parameters.f0_hz
+        rating = Rating(f0_hz=f0_hz, s_base_va=10_000, v_base_v=400)
+        self.facts = BenchFacts(rating, limits or Limits(), tolerances or SensorTolerances(), sample_rate_hz)
+        self.recordings, self.stimuli = [], []
+        self._grid_pu, self._noise_pu, self._latency_s = grid_pu, noise_pu, latency_s
+        self._disturbance = disturbance
+        self._rng = np.random.default_rng(seed)
+        bounds = self.facts.tolerances
+        gain_percent = np.repeat([bounds.voltage_gain_percent, bounds.current_gain_percent], 3)
+        phase_deg = np.repeat([bounds.voltage_phase_deg, bounds.current_phase_deg], 3)
+        self._gain = 1 + self._rng.uniform(-1, 1, 6) * gain_percent / 100
+        self._delay_samples = self._rng.uniform(-1, 1, 6) * phase_deg / 360 / f0_hz * sample_rate_hz
+        self._source_pu = abs(1 - grid_pu * complex(p_pu, -q_pu))
+
+        trimmed = dispatch(model, 1.0, p_pu, q_pu).model
+        self._converter = ModelConverter(trimmed, 1 / sample_rate_hz)
+        self._converter.synchronise(cmath.rect(self._source_pu, 0))
+        parameters = trimmed.parameters
+        self._converter.set_references(parameters.p_ref_pu, getattr(parameters, trimmed.reactive_reference))
+        if wrap:
+            self._converter = wrap(self._converter)
+        self._carrier = Carrier(f0_hz, sample_rate_hz)
+        self._carrier.play(Stimulus(fade_s=0.0))
+        self._advance(2.0)
+        self._zero = self._carrier.position
+
+    @property
+    def bench_time_s(self):
+        return (self._carrier.position - self._zero) / self.facts.sample_rate_hz
+
+    def _advance(self, duration_s):
+        first, count = self._carrier.position, math.ceil(duration_s * self.facts.sample_rate_hz - 1e-6)
+        if count == 0:
+            return np.empty((2, 0), complex)
+        source = self._source_pu * self._carrier.next(count)
+        if self._disturbance:
+            source += self._disturbance((first + np.arange(count)) / self.facts.sample_rate_hz)
+        return np.array(self._converter.advance(source, self._grid_pu))
+
+    def _start(self, stimulus):
+        self.stimuli.append(stimulus)
+        self._carrier.play(stimulus)
+
+    def play(self, stimulus):
+        self._advance(self._latency_s)
+        self._start(stimulus)
+
+    def wait(self, duration_s):
+        self._advance(duration_s)
+
+    def record(self, name, duration_s, *, stimulus=None, before_s=0.0, labels=None):
+        if stimulus:
+            self._advance(max(0.0, self._latency_s - before_s))
+        start_s = self.bench_time_s
+        before = self._advance(before_s)
+        if stimulus:
+            self._start(stimulus)
+        samples = np.hstack(
+            [three_phases(vector) for vector in np.hstack([before, self._advance(duration_s)])]
+        )
+        if self._delay_samples.any():
+            samples -= self._delay_samples * np.gradient(samples, axis=0, edge_order=2)
+        samples = self._gain * samples + self._noise_pu * self._rng.standard_normal(samples.shape)
+        rating = self.facts.rating
+        samples *= np.repeat([rating.peak_voltage_v, rating.peak_current_a], 3)
+        recording = Recording(name, self.facts.sample_rate_hz, samples, start_s=start_s, labels=labels or {})
+        self.recordings.append(recording)
+        return recording
+
+    def grid_impedance_pu(self):
+        return self._grid_pu
+
+    def instrument(self, role):
+        raise LookupError(f"this rig has no {role}")
