@@ -14,7 +14,7 @@ import matplotlib.style
 from cycler import cycler
 from markupsafe import Markup
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure, SubplotParams
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from harness.json_text import CONVENTIONS
@@ -57,8 +57,9 @@ def plot_style() -> Iterator[None]:
 
 def quick_figure(height_in: float, gap: float = 0.22, foot_in: float = 0.5) -> Figure:
     """With fixed margins, which draws in half the time. `gap` is a share of a column's width."""
-    margins = SubplotParams(0.07, foot_in / height_in, 0.985, 1 - 0.3 / height_in, gap, 0.08)
-    return Figure(figsize=(WIDTH_IN, height_in), layout="none", subplotpars=margins)
+    figure = Figure(figsize=(WIDTH_IN, height_in), layout="none")
+    figure.subplots_adjust(0.07, foot_in / height_in, 0.985, 1 - 0.3 / height_in, gap, 0.08)
+    return figure
 
 
 def plain_log_ticks(axis: Axis) -> None:
