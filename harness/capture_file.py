@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,6 +19,7 @@ from instruments.errors import BenchFault
 from instruments.roles import Stream
 
 FORMAT = "gridbench capture"
+LOG_FORMAT = "gridbench log"
 FORMAT_VERSION = 1
 SAMPLE_BYTES = 4
 
@@ -131,18 +132,36 @@ class StoredSamples:
         return scaled
 
 
-def open_capture(path: Path) -> Recording:
-    """The committed samples of a capture, in V and A."""
+def _header(path: Path, kind: str) -> tuple[dict[str, Any], int]:
+    """The attributes, and the count of committed rows."""
     try:
         with h5py.File(path, "r", locking=False) as hdf:
             attributes = dict(hdf.attrs)
-            if attributes.get("format") != FORMAT:
-                raise InputError(f"{path}: this HDF5 file is not a gridbench capture")
+            if attributes.get("format") != kind:
+                raise InputError(f"{path}: this HDF5 file is not a {kind}")
             if attributes["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path}: format {attributes['format_version']} needs a newer gridbench")
-            count = int(hdf["count"][()])
+            return attributes, int(hdf["count"][()])
     except (OSError, KeyError) as error:
-        raise InputError(f"{path}: cannot be read as a capture: {error}") from error
+        raise InputError(f"{path}: cannot be read as a {kind}: {error}") from error
+
+
+def open_log_writer(path: Path, channels: Sequence[str], rate_hz: float, capacity: int) -> CaptureWriter:
+    """For values that are not three-phase samples, such as a DSP's telemetry."""
+    attributes = {"format": LOG_FORMAT, "format_version": FORMAT_VERSION, "sample_rate_hz": rate_hz}
+    return CaptureWriter(path, capacity, len(channels), attributes | {"channels": list(channels)}, "<f8")
+
+
+def read_log(path: Path) -> dict[str, Floats]:
+    attributes, count = _header(path, LOG_FORMAT)
+    rows = StoredSamples(path, count, np.ones(len(attributes["channels"])))[:]
+    return dict(zip(attributes["channels"], rows.T, strict=True))
+
+
+def open_capture(path: str | Path) -> Recording:
+    """The committed samples of a capture, in V and A."""
+    path = Path(path)
+    attributes, count = _header(path, FORMAT)
     used = slice(len(CHANNELS))
     scale = attributes["scale"][used]
     return Recording(

@@ -21,6 +21,7 @@ from harness.toml_file import validate
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
+LOG_SUFFIX = ".log.h5"
 
 
 class Provenance(Settings):
@@ -70,6 +71,7 @@ class StepRecord:
     requirement: Requirement | None
     settings: dict[str, Any]  # the procedure's fields
     captures: tuple[Path, ...] = ()
+    logs: tuple[Path, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)  # what the procedure returned
     error: str = ""
     bench_time_s: float = 0.0
@@ -144,10 +146,10 @@ class RunFolder:
         return folder
 
     def finish_step(
-        self, index: int, captures: Sequence[Path], details: Mapping[str, Any], bench_time_s: float
+        self, index: int, files: Sequence[Path], details: Mapping[str, Any], bench_time_s: float
     ) -> StepRecord:
-        names = [path.relative_to(self.path).as_posix() for path in captures]
-        facts = {"step": index, "captures": names, "details": details, "bench_time_s": bench_time_s}
+        names = [path.relative_to(self.path).as_posix() for path in files]
+        facts = {"step": index, "files": names, "details": details, "bench_time_s": bench_time_s}
         self.log("step done", **facts)
         return self._record(index, {"event": "step done", **json.loads(to_json(facts))})
 
@@ -167,7 +169,8 @@ class RunFolder:
         return replace(
             record,
             status="done",
-            captures=tuple(self.path / name for name in event["captures"]),
+            captures=tuple(self.path / name for name in event["files"] if not name.endswith(LOG_SUFFIX)),
+            logs=tuple(self.path / name for name in event["files"] if name.endswith(LOG_SUFFIX)),
             details=event["details"],
             bench_time_s=event["bench_time_s"],
         )

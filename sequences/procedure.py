@@ -1,10 +1,12 @@
 """What a test procedure is, and what it may ask of the bench."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
+from analysis.arrays import Floats
 from analysis.codes import Requirement
 from analysis.rating import Rating
 from analysis.recording import Recording, SensorTolerances
@@ -49,6 +51,11 @@ class Rig(Protocol):
         labels: Mapping[str, Any] | None = None,
     ) -> Recording:
         """Stores a capture. With a stimulus, it has at least `before_s` before it and `duration_s` after."""
+
+    def log(
+        self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
+    ) -> AbstractContextManager[Callable[[Floats], None]]:
+        """Yields a function that stores rows of other values, such as telemetry, beside the captures."""
 
     def grid_impedance_pu(self) -> complex | None:
         """Measures what lies between the source and the terminals. None if too little current flows."""

@@ -1,7 +1,7 @@
 """A live bench, as procedures see it: stimuli out, samples in, every setpoint checked."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -37,6 +37,10 @@ class Recorder(Protocol):
         """Yields the function that stores the next raw rows."""
 
     def last_recording(self) -> Recording: ...
+
+    def log(
+        self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
+    ) -> AbstractContextManager[Callable[[Floats], None]]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +149,11 @@ class Session:
                         self.on_progress(self.bench_time_s)
             self.verify()
         return self._recorder.last_recording()
+
+    def log(
+        self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
+    ) -> AbstractContextManager[Callable[[Floats], None]]:
+        return self._recorder.log(name, channels, rate_hz, most_rows)
 
     def verify(self) -> None:
         """Raises if anything has gone wrong up to now, so that nothing is made of damaged samples."""

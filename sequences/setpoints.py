@@ -1,11 +1,9 @@
 """Checks what is about to go out against the bench's limits. A setpoint is refused, never clamped."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
-from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
 from analysis.stimulus import MAX_TONES, Stimulus, Tones
 from instruments.limits import Limits
@@ -16,7 +14,6 @@ from sequences.procedure import BenchFacts
 DC_CLEARANCE_HZ = 5.0
 # A quicker fade is a jump in all but name.
 SHORTEST_FADE_S = 0.02
-HIGHEST_HARMONIC = 100_000
 
 
 def _require(limits: Limits, limit: str, value: float, what: str) -> None:
@@ -29,19 +26,6 @@ def check_dispatch(limits: Limits, p_pu: float, q_pu: float) -> None:
     _require(limits, "power_pu", abs(p_pu), "an active power")
     _require(limits, "power_pu", abs(q_pu), "a reactive power")
     _require(limits, "current_pu", math.hypot(p_pu, q_pu), "a current")
-
-
-def peak(frequency_hz: Floats, amplitudes: Complexes) -> float:
-    """The largest value that a sum of cosines ever takes."""
-    ratios = frequency_hz / frequency_hz.min()
-    lowest = math.lcm(*(Fraction(ratio).limit_denominator(1000).denominator for ratio in ratios))
-    harmonics = ratios * min(lowest, HIGHEST_HARMONIC)
-    if harmonics.max() > HIGHEST_HARMONIC or np.abs(harmonics - harmonics.round()).max() > 1e-6:
-        # With no common period, the tones do line up in the end.
-        return float(np.abs(amplitudes).sum())
-    spectrum = np.zeros(1 << (16 * round(harmonics.max())).bit_length(), complex)
-    np.add.at(spectrum, harmonics.round().astype(int), amplitudes)
-    return float(np.abs(np.fft.ifft(spectrum, norm="forward").real).max())
 
 
 def _check_tones(facts: BenchFacts, tones: Tones) -> None:
@@ -63,11 +47,10 @@ def check_stimulus(facts: BenchFacts, stimulus: Stimulus, before: Stimulus) -> N
     ripple_pu = ripple_hz = 0.0
     if tones:
         _check_tones(facts, tones)
-        ripple_pu = peak(tones.frequency_hz, tones.magnitude_pu)
-        _require(limits, "perturbation_pu", ripple_pu, "a magnitude perturbation")
-        _require(limits, "perturbation_pu", peak(tones.frequency_hz, tones.angle_rad), "a phase perturbation")
-        advance_rad = tones.angle_rad * (np.exp(2j * np.pi * tones.frequency_hz * WINDOW_S) - 1)
-        ripple_hz = peak(tones.frequency_hz, advance_rad) / (2 * np.pi * WINDOW_S)
+        ripple_pu = tones.peak_pu
+        _require(limits, "perturbation_pu", ripple_pu, "a perturbation")
+        # Over one window, the angle can at most go from one peak to the other.
+        ripple_hz = ripple_pu / (math.pi * WINDOW_S)
     for limit in ("voltage_pu", "peak_voltage_pu"):
         _require(limits, limit, stimulus.voltage_pu + ripple_pu, "a voltage")
     if stimulus.voltage_pu - ripple_pu < limits.least_voltage_pu:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -31,6 +31,8 @@ class InstrumentTable(Settings):
 
 class VirtualTable(VirtualSettings):
     device: str = "gfm-strong"
+    # What runs the firmware of a device that has a DSP.
+    dsp: Literal["auto", "emulator", "twin"] = "auto"
 
 
 class BenchFile(Settings):

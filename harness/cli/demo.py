@@ -29,5 +29,9 @@ def command(out: Path | None, as_json: bool) -> None:
         verdict, checks = run.result.verdict, run.result.checks
         devices.append({"name": name, "verdict": verdict, "checks": checks, "report": run.report})
         lines += [f"{name}, on the virtual bench: {str(verdict).upper()}"]
-        lines += [*(f"  {line}" for line in check_lines(checks)), f"  Report: {run.report}", ""]
+        lines += [
+            *(f"  {line}" for line in [*check_lines(checks), *run.result.disagreements]),
+            f"  Report: {run.report}",
+            "",
+        ]
     finish({"devices": devices}, as_json, *lines[:-1])

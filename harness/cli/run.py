@@ -65,6 +65,7 @@ def command(
         payload | {"virtual": virtual, "folder": out, "report": run.report},
         as_json,
         *check_lines(result.checks),
+        *result.remarks,
         f"{(result.verdict or 'done').upper()} after {bench_time_s:.1f} s on {where}. Report: {run.report}",
         verdict=result.verdict,
     )

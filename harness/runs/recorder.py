@@ -1,14 +1,14 @@
 """Stores a step's captures in its folder."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from analysis.arrays import Floats
 from analysis.recording import Recording
-from harness.capture_file import CaptureWriter, capture_attributes, open_capture
-from harness.run_folder import file_name
+from harness.capture_file import CaptureWriter, capture_attributes, open_capture, open_log_writer
+from harness.run_folder import LOG_SUFFIX, file_name
 from instruments.roles import Stream
 
 
@@ -23,11 +23,23 @@ class FolderRecorder:
     def capture(
         self, name: str, stream: Stream, count: int, start_s: float, labels: Mapping[str, Any]
     ) -> Iterator[Callable[[Floats], None]]:
-        path = self._folder / f"{len(self.paths) + 1:02}-{file_name(name)}.h5"
+        path = self._last_capture = self._next_path(name, ".h5")
         attributes = capture_attributes(stream, start_s, labels, self._provenance) | {"name": name}
         with closing(CaptureWriter(path, count, len(stream.channels), attributes)) as writer:
-            self.paths.append(path)
             yield writer.append
 
     def last_recording(self) -> Recording:
-        return open_capture(self.paths[-1])
+        return open_capture(self._last_capture)
+
+    @contextmanager
+    def log(
+        self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
+    ) -> Iterator[Callable[[Floats], None]]:
+        with closing(
+            open_log_writer(self._next_path(name, LOG_SUFFIX), channels, rate_hz, most_rows)
+        ) as writer:
+            yield writer.append
+
+    def _next_path(self, name: str, suffix: str) -> Path:
+        self.paths.append(self._folder / f"{len(self.paths) + 1:02}-{file_name(name)}{suffix}")
+        return self.paths[-1]

@@ -1,0 +1,114 @@
+import contextlib
+
+import pytest
+
+from analysis.stimulus import Stimulus
+from controllers.small_signal import dispatch
+from harness.benches.file import load_bench
+from harness.benches.live import live
+from harness.benches.opening import OpenBench
+from harness.runs.recorder import FolderRecorder
+from instruments.errors import BenchFault
+from sequences.power_up import check_at_low_voltage, connect_device, wind_down
+from tests.support.served_bench import virtual_bench_file, wait_for
+
+
+@pytest.fixture
+def open_virtual(tmp_path):
+    """Gives a live session's context, and the stand-ins behind it."""
+    with contextlib.ExitStack() as stack:
+
+        def open_it(limits=None, **virtual):
+            definition = load_bench(virtual_bench_file(tmp_path, limits, **virtual))
+            stand_ins = stack.enter_context(definition.simulation.stand_ins())
+            bench = stack.enter_context(contextlib.closing(definition.build(stand_ins.instruments)))
+            recorder = FolderRecorder()
+            recorder.begin(tmp_path, {})
+            return live(OpenBench(definition, bench, None, {}), recorder, print), stand_ins
+
+        yield open_it
+
+
+@pytest.mark.parametrize(
+    ("miswiring", "message"),
+    [
+        ({"swapped_phases": True}, "vb and vc look swapped"),
+        ({"swapped_sensors": ["va", "vb"]}, "va and vb look swapped"),
+        ({"reversed_sensors": ["vb"]}, "vb is reversed"),
+        ({"dead_sensors": ["vc"]}, "vc is dead"),
+        ({"dead_sensors": ["va", "vb", "vc"]}, "no voltage"),
+        ({"sensor_gain_error_percent": [20, 0, 0, 0, 0, 0]}, r"va reads 1\.2 times"),
+        ({"sensor_gain_error_percent": [20, 20, 20, 0, 0, 0]}, r"read 1\.19 times the commanded"),
+        ({"amplifier_gain_error_percent": 100}, "own meter .* amplifier's gain"),
+        ({"reversed_amplifier": True}, "polarity"),
+    ],
+)
+def test_miswiring_is_named_at_low_voltage(open_virtual, miswiring, message):
+    opening, stand_ins = open_virtual(**miswiring)
+    with pytest.raises(BenchFault, match=message), opening as session:
+        check_at_low_voltage(session)
+    assert stand_ins.state().is_off
+    assert "CONT ON" not in stand_ins.scpi["contactor"].received
+
+
+@pytest.mark.parametrize(
+    ("miswiring", "message"),
+    [
+        ({"reversed_sensors": ["ib"]}, "ib is reversed"),
+        ({"reversed_sensors": ["ia", "ib", "ic"]}, "all reversed"),
+        ({"dead_sensors": ["ic"]}, "ic is dead"),
+        ({"swapped_sensors": ["ib", "ic"]}, "ib and ic look swapped"),
+        ({"sensor_gain_error_percent": [0, 0, 0, 50, 50, 50]}, r"show 1\.\d+ times the power"),
+    ],
+)
+def test_current_sensors_are_checked_with_the_first_current(open_virtual, miswiring, message):
+    opening, stand_ins = open_virtual(**miswiring)
+    with pytest.raises(BenchFault, match=message), opening as session:  # noqa: PT012
+        check_at_low_voltage(session)
+        connect_device(session)
+    assert stand_ins.state().is_off
+
+
+def test_the_trim_finds_the_weak_design_s_high_voltage_reference(open_virtual):
+    opening, stand_ins = open_virtual(device="gfm-weak")
+    with opening as session:
+        check_at_low_voltage(session)
+        dispatcher = connect_device(session)
+        dispatcher.prepare(1.0, 0.0, 0j)
+        measured = session.measure()
+        told = [command for command in stand_ins.scpi["device"].received if command.startswith("REF")][-1]
+        wind_down(session, dispatcher)
+    assert measured.power == pytest.approx(1.0, abs=0.02)
+    model = load_bench("virtual", "gfm-weak").simulation.device
+    needed = dispatch(model, abs(measured.voltage), 1.0, 0.0).model.parameters.v_ref_pu
+    assert float(told.split(",")[1]) == pytest.approx(needed, abs=0.02)
+    assert stand_ins.state().is_off
+
+
+@pytest.mark.parametrize("kind", ["power", "controller"])
+def test_the_test_impedance_is_confirmed_by_measurement(open_virtual, kind):
+    opening, _ = open_virtual(kind=kind, source_impedance_pu=[0.01, 0.05])
+    with opening as session:
+        check_at_low_voltage(session)
+        connect_device(session).prepare(0.5, 0.0, 0.0548 + 0.3288j)
+        assert session.grid_impedance_pu() == pytest.approx(0.0648 + 0.3788j, abs=0.003)
+
+
+def test_a_capture_holds_its_stimulus_where_it_was_asked_to(open_virtual):
+    opening, _ = open_virtual()
+    with opening as session:
+        check_at_low_voltage(session)
+        connect_device(session)
+        volts = session.record("dip", 0.3, stimulus=Stimulus(0.95, fade_s=0), before_s=0.1).samples[:][:, :3]
+    level = (volts**2).sum(axis=1) ** 0.5 / 400
+    assert len(level) == 4000
+    assert level[:1000].mean() - level[1010:].mean() == pytest.approx(0.046, abs=0.005)
+    assert 1000 <= (level < level[:1000].mean() - 0.025).argmax() < 1010
+
+
+def test_a_sequence_that_hangs_is_shut_down(open_virtual):
+    opening, stand_ins = open_virtual(limits={"idle_s": 0.3})
+    with pytest.raises(BenchFault, match="has hung"), opening as session:  # noqa: PT012
+        check_at_low_voltage(session)
+        assert stand_ins.state().relay_closed
+        wait_for(lambda: stand_ins.state().is_off)

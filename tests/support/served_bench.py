@@ -1,0 +1,78 @@
+"""A virtual bench in this process, with a bench file by which a runner or its guardian can reach it."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+import tomli_w
+
+from harness import builtin, toml_file
+from harness.benches.file import load_bench
+from instruments.virtual.bench import VirtualBench
+
+# The shortest scan that brackets ERCOT's bands.
+QUICK_SCAN = {
+    "kind": "scan",
+    "code": "ercot",
+    "element": "Q/V",
+    "mode": "fixed",
+    "tones_hz": [2.0, 4.0, 6.0, 8.0, 10.0, 14.0, 18.0, 22.0, 26.0],
+    "periods": 2,
+}
+
+
+def write_toml(path, table):
+    path.write_text(tomli_w.dumps(table), encoding="utf-8")
+    return path
+
+
+def virtual_bench_file(folder, limits=None, **virtual):
+    table = toml_file.read_table(builtin.find("benches", "virtual"))
+    table["virtual"] |= virtual
+    table["limits"] |= limits or {}
+    return write_toml(folder / "virtual-bench.toml", table)
+
+
+@dataclass
+class Served:
+    bench: VirtualBench
+    file: Path
+
+    def state(self):
+        return self.bench.state()
+
+    def wait_until_off(self):
+        wait_for(lambda: self.state().is_off)
+
+
+@contextlib.contextmanager
+def served_bench(folder, limits=None, **virtual):
+    definition = load_bench(virtual_bench_file(folder, limits, **virtual))
+    with definition.simulation.stand_ins() as bench:
+        yield Served(bench, write_toml(folder / "bench.toml", definition.served(bench.instruments)))
+
+
+def start_gridbench(*arguments):
+    command = [sys.executable, "-m", "harness", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def wait_for(condition, patience_s=60):
+    deadline_s = time.monotonic() + patience_s
+    while not condition():
+        assert time.monotonic() < deadline_s, "gave up waiting"
+        time.sleep(0.005)
+
+
+def committed_samples(path):
+    """By plain h5py. Sensor noise makes every real row differ from the zeros of an unwritten one."""
+    with h5py.File(path, "r") as capture:
+        samples = capture["samples"][: capture["count"][()]]
+        assert np.isfinite(samples).all()
+        assert samples.any(axis=1).all()
+        return samples, len(capture["samples"])
