@@ -51,7 +51,7 @@ class Scan(Procedure):
     # Adaptive only. The first round is always completed.
     max_time_s: float = Field(30.0, gt=0, le=3600)
     # Fixed and stepped only.
-    periods: int = Field(2, ge=1, le=1000)
+    periods: int = Field(2, ge=2, le=1000)
     settle_s: float = Field(0.4, ge=FADE_S, le=600)
 
     @model_validator(mode="after")

@@ -30,6 +30,7 @@ _BACK_OFF, _MOST_BACK_OFFS = 0.55, 3
 # A finer grid than this would make the stimulus slow to design.
 _HIGHEST_HARMONIC = 8192
 _SHORTEST_ROUND_S = 0.5
+_OVERLAP_S = 0.4
 _NO_TONES: Floats = np.empty(0)
 
 
@@ -38,8 +39,13 @@ def experiment_s(steady_s: float) -> float:
     return LATENCY_S + capture_s(FADE_S, steady_s)
 
 
+def _with_overlap_s(period_s: float) -> float:
+    """What is seen twice tells the transient and the noise from the distortion."""
+    return period_s + max(_OVERLAP_S, period_s / 8)
+
+
 def least_time_s(period_s: float) -> float:
-    return LISTEN_S + LATENCY_S + PROBE_S + 2 * experiment_s(period_s)
+    return LISTEN_S + LATENCY_S + PROBE_S + 2 * experiment_s(_with_overlap_s(period_s))
 
 
 @dataclass
@@ -66,7 +72,7 @@ class AdaptiveScan:
         period_s = common_period_s(tones_hz)
         assert period_s is not None
         self._steady_pu, background_pu = current_swing_pu(quiet, rating, highest_hz)
-        self._first_round(tones_hz, period_s, background_pu)
+        self._first_round(tones_hz, _with_overlap_s(period_s), background_pu)
 
         finer_s = [
             period_s * split for split in (1, 3, 9) if period_s * split * highest_hz <= _HIGHEST_HARMONIC
@@ -120,32 +126,34 @@ class AdaptiveScan:
             for each in experiments
         )
 
-    def _first_round(self, tones_hz: Floats, period_s: float, background_pu: float) -> None:
+    def _first_round(self, tones_hz: Floats, steady_s: float, background_pu: float) -> None:
         """Starts afresh with less, for as long as the response is distorted and that helps."""
         first, second = joint_experiments(tones_hz, np.ones(len(tones_hz)), self.peak_pu)
         share = self._probe(first, background_pu)
-        found = self._measure(scaled(first, share), period_s)
+        found = self._measure(scaled(first, share), steady_s)
         while (
             (before := self._nonlinearity(found)) > 1
             and self._series < _MOST_BACK_OFFS
-            and self._time_left_s > 2 * experiment_s(period_s)
+            and self._time_left_s > 2 * experiment_s(steady_s)
         ):
             self._series += 1
             share *= _BACK_OFF
-            found = self._measure(scaled(first, share), period_s)
+            found = self._measure(scaled(first, share), steady_s)
             if self._nonlinearity(found) > 0.95 * before:
                 break
         if self._series:
             self.peak_pu *= share
-        self._experiments = found + self._measure(scaled(second, share), period_s)
-        self._note(scaled(first, share), period_s, ["start"])
+        self._experiments = found + self._measure(scaled(second, share), steady_s)
+        self._note(scaled(first, share), steady_s, ["start"])
 
     def _next_round(self, response: Response, wishes: list[Wish]) -> bool:
         """False when there is no time left for it."""
         tones_hz = np.array([wish.frequency_hz for wish in wishes])
         wanted = np.array([wish.information for wish in wishes])
         # Two cycles of the closest beat leave room to see the noise and the transient between the tones.
-        least_s = max(_SHORTEST_ROUND_S, 2 / np.diff(tones_hz, prepend=0).min())
+        least_s = _with_overlap_s(
+            max(_SHORTEST_ROUND_S, 2 / np.diff(tones_hz, prepend=-tones_hz[0] / 3).min())
+        )
         most_s = self._time_left_s / 2 - experiment_s(0)
         if least_s > most_s:
             return False

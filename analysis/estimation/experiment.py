@@ -11,7 +11,7 @@ from analysis.errors import InputError
 from analysis.estimation import search
 from analysis.estimation.baseband import Baseband, highest_tone_hz, read_baseband
 from analysis.estimation.lines import Fit, aligned, fit_lines, with_transient
-from analysis.estimation.noise import Noise, distortion_lines_hz, measure_noise
+from analysis.estimation.noise import Noise, measure_noise, repeats, with_distortion
 from analysis.rating import Rating
 from analysis.recording import Recording
 from analysis.screening import clipping_doubt, rotation_hz, sample_of, screen
@@ -65,8 +65,8 @@ def _measure(
 ) -> Experiment:
     lines_hz, count = np.append(tones_hz, others_hz), len(tones_hz)
     baseband = aligned(baseband, lines_hz)
-    distortion_hz = distortion_lines_hz(baseband, lines_hz, period_s)
-    fit = with_transient(fit_lines(baseband, np.concatenate([tones_hz, distortion_hz, others_hz])))
+    fit, distortion_hz = with_distortion(baseband, fit_lines(baseband, lines_hz), lines_hz, period_s)
+    fit = with_transient(fit, distortion_fitted=repeats(baseband, period_s))
     noise = measure_noise(baseband, fit, tones_hz, distortion_hz, period_s)
     means = np.array([quarter.mean(axis=0) for quarter in np.array_split(fit.baseline(), 4)])
     quarters = means.view(np.complex128)

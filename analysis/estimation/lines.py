@@ -3,7 +3,7 @@
 Unlike a Fourier transform, it needs neither a whole number of periods nor of samples in a period.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,9 @@ NOISE_FLOOR_PU = 1e-7
 _MOST_POLES = 10
 # The fall in chi-square, over four channels, that earns a pole its place. Noise does it once in 5,000 tries.
 _POLE_WORTH = 22.0
+# A pole that the rest of the fit can all but reproduce would add more variance than it removes error.
+_LEAST_ROOM = 1e-5
+_NUDGES = np.add.outer([-0.4, -0.2, 0, 0.2, 0.4], [-0.5j, -0.25j, 0, 0.25j, 0.5j]).ravel()
 _CHUNK = 1024
 
 
@@ -26,11 +29,13 @@ class Fit:
 
     signal: Floats
     rates: Complexes
+    # For a weight that is known to be small: the noise's variance over the weight's. Otherwise zero.
+    ridge: Floats
 
     @cached_property
     def inverse_gram(self) -> Complexes:
         gram = overlaps(self.rates, self.rates, len(self.signal))
-        return np.linalg.inv(gram + 1e-10 * np.diag(gram.diagonal())).astype(complex, copy=False)
+        return np.linalg.inv(gram + np.diag(self.ridge + 1e-10 * gram.diagonal())).astype(complex, copy=False)
 
     @cached_property
     def weights(self) -> Complexes:
@@ -67,6 +72,13 @@ class Fit:
             )
         return 1 - explained / energies(rates, count)
 
+    def extended(self, rates: Complexes, ridge: float) -> "Fit":
+        """With these rates after the present ones, and then their conjugates."""
+        rates = np.append(rates, rates[rates.imag != 0].conj())
+        return Fit(
+            self.signal, np.append(self.rates, rates), np.append(self.ridge, np.full(len(rates), ridge))
+        )
+
     def baseline(self) -> Floats:
         """The constant and the transient, without the steady lines."""
         slow = (self.rates.real < 0) | (self.rates == 0)
@@ -84,7 +96,7 @@ def mains_lines_hz(baseband: Baseband, tones_hz: Floats) -> Floats:
 
 def fit_lines(baseband: Baseband, tones_hz: Floats) -> Fit:
     rates = baseband.rates(np.concatenate([tones_hz, mains_lines_hz(baseband, tones_hz)]))
-    return Fit(baseband.signal, np.concatenate([rates, rates.conj(), [0]]))
+    return Fit(baseband.signal, np.concatenate([rates, rates.conj(), [0]]), np.zeros(2 * len(rates) + 1))
 
 
 def aligned(baseband: Baseband, tones_hz: Floats, window: slice = slice(None)) -> Baseband:
@@ -92,7 +104,7 @@ def aligned(baseband: Baseband, tones_hz: Floats, window: slice = slice(None)) -
     part = baseband[window]
     time_s = np.arange(len(baseband))[window] / baseband.rate_hz
     both = np.column_stack([np.unwrap(np.angle(part.vectors[:, 0])), time_s])
-    fit = Fit(both, fit_lines(part, tones_hz).rates)
+    fit = replace(fit_lines(part, tones_hz), signal=both)
     angle, ramp = fit.residual.T
     slope = float(angle @ ramp / (ramp @ ramp))
     mean_angle, mean_time_s = fit.weights[-1].real
@@ -107,21 +119,26 @@ def _candidate_poles(count: int) -> Complexes:
     return poles[(poles.imag < 2) & ((poles.imag == 0) | (poles.real < -1.5 / count))]
 
 
-def _best_pole(fit: Fit, poles: Complexes) -> tuple[complex, float]:
-    explained = (abs(project(poles, fit.residual)) ** 2 / fit.variance).sum(axis=1)
+def _worth(fit: Fit, poles: Complexes, residual: Floats) -> Floats:
+    """By how much each pole would lower chi-square."""
+    explained = (abs(project(poles, residual)) ** 2 / fit.variance).sum(axis=1)
     room = fit.unexplained(poles)
-    worth = np.where(room > 1e-5, explained / np.maximum(room, 1e-5) / energies(poles, len(fit.signal)), 0)
-    return complex(poles[worth.argmax()]), float(worth.max())
+    return np.where(room > _LEAST_ROOM, explained / np.maximum(room, _LEAST_ROOM), 0) / energies(
+        poles, len(residual)
+    )
 
 
-def with_transient(fit: Fit) -> Fit:
+def with_transient(fit: Fit, *, distortion_fitted: bool = True) -> Fit:
     """Adds damped exponentials, one at a time, for as long as each explains more than noise would."""
     candidates = _candidate_poles(len(fit.signal))
-    around = np.add.outer([-0.4, -0.2, 0, 0.2, 0.4], [-0.5j, -0.25j, 0, 0.25j, 0.5j]).ravel()
     for _ in range(min(_MOST_POLES, (len(fit.signal) - len(fit.rates)) // 16)):
-        pole, worth = _best_pole(fit, candidates)
-        if worth < _POLE_WORTH:
+        worth = _worth(fit, candidates, fit.residual)
+        # Distortion would pass for a transient, but it does so just as well with time run backwards.
+        chance = 0 if distortion_fitted else 4 * _worth(fit, candidates, fit.residual[::-1]).max()
+        if worth.max() < max(_POLE_WORTH, chance):
             break
-        pole, _ = _best_pole(fit, pole + pole.real * around)
-        fit = Fit(fit.signal, np.append(fit.rates, [pole, pole.conjugate()] if pole.imag else [pole]))
+        pole = candidates[worth.argmax()]
+        around = pole + pole.real * (_NUDGES if pole.imag else _NUDGES.real)
+        pole = around[_worth(fit, around, fit.residual).argmax()]
+        fit = fit.extended(np.array([pole]), 0.0)
     return fit

@@ -15,8 +15,9 @@ _NEAREST_BINS = 160
 _NEAREST_LINES = 4
 _MOST_DISTORTION_LINES = 64
 _LINE_OVER_NOISE = 6.0
-# With fewer periods, nothing is seen twice.
 _FEWEST_PERIODS = 1.08
+# The size of a line of distortion, as a share of a tone's current.
+_USUAL_LINE = 0.01
 # Where the tones cannot tell the orders apart, this much is put down to power being a product of v and i.
 _USUAL_EVEN_DISTORTION = 0.03
 # The median of the summed power of two white channels, over its mean.
@@ -47,9 +48,14 @@ def _nearest(frequency_hz: Floats, among_hz: Floats, count: int) -> np.ndarray:
     return np.take_along_axis(around, order[:, :count], axis=1)
 
 
+def repeats(baseband: Baseband, period_s: float | None) -> bool:
+    """Whether some of the period is seen twice."""
+    return period_s is not None and baseband.duration_s >= _FEWEST_PERIODS * period_s
+
+
 def unexcited_lines_hz(baseband: Baseband, taken_hz: Floats, period_s: float | None) -> Floats:
     """The harmonics of the period that hold no tone, if the record is long enough to resolve them."""
-    if period_s is None or baseband.duration_s < _FEWEST_PERIODS * period_s:
+    if period_s is None or not repeats(baseband, period_s):
         return np.empty(0)
     lines_hz = np.arange(1, baseband.bandwidth_hz * period_s) / period_s
     mains_hz = np.arange(baseband.frame_hz, baseband.stopband_hz, baseband.frame_hz)
@@ -58,17 +64,24 @@ def unexcited_lines_hz(baseband: Baseband, taken_hz: Floats, period_s: float | N
     return lines_hz[gap_hz > 0.7 / baseband.duration_s]
 
 
-def distortion_lines_hz(baseband: Baseband, taken_hz: Floats, period_s: float | None) -> Floats:
-    """The unexcited lines with a current of their own. Unless they are fitted, they pass for a transient."""
+def with_distortion(
+    baseband: Baseband, fit: Fit, taken_hz: Floats, period_s: float | None
+) -> tuple[Fit, Floats]:
+    """Adds the unexcited lines that have a current of their own, which would pass for a transient."""
     lines_hz = unexcited_lines_hz(baseband, taken_hz, period_s)
     if period_s is None or not lines_hz.size:
-        return lines_hz
+        return fit, lines_hz
     whole = baseband[-round(baseband.duration_s // period_s * period_s * baseband.rate_hz) :]
-    residual = fit_lines(whole, taken_hz).residual
-    floor = np.median(_current_power(np.fft.rfft(residual, axis=0))) / _MEDIAN_OVER_MEAN
-    power = _current_power(project(whole.rates(lines_hz), residual))
+    periodic = fit_lines(whole, taken_hz)
+    floor = np.median(_current_power(np.fft.rfft(periodic.residual, axis=0))) / _MEDIAN_OVER_MEAN
+    power = _current_power(project(whole.rates(lines_hz), periodic.residual))
     count = min(np.count_nonzero(power > _LINE_OVER_NOISE * floor), _MOST_DISTORTION_LINES)
-    return np.sort(lines_hz[np.argsort(-power)[:count]])
+    lines_hz = np.sort(lines_hz[np.argsort(-power)[:count]])
+    # Left quite free, these lines and a slow transient could cancel each other at any size.
+    expected = _USUAL_LINE**2 * _current_power(periodic.weights[: len(taken_hz)]).mean() + NOISE_FLOOR_PU**2
+    return fit.extended(
+        baseband.rates(lines_hz), (floor / len(whole) + NOISE_FLOOR_PU**2) / expected
+    ), lines_hz
 
 
 class _Residual:
@@ -104,8 +117,8 @@ def _variances(covariance: Complexes) -> Floats:
 def measure_noise(
     baseband: Baseband, fit: Fit, tones_hz: Floats, distortion_hz: Floats, period_s: float | None
 ) -> Noise:
-    """`fit` has the tones first, and then the lines of distortion."""
-    tones, lines = slice(len(tones_hz)), slice(len(tones_hz), len(tones_hz) + len(distortion_hz))
+    tones = slice(len(tones_hz))
+    lines = np.flatnonzero((fit.ridge > 0) & (fit.rates.imag > 0))
     residual = _Residual(baseband, fit)
     wide, freedom = residual.covariance_near(tones_hz, _WIDE)
     close, close_freedom = residual.covariance_near(tones_hz, _CLOSE)

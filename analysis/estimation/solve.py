@@ -23,6 +23,8 @@ _POOR_CONDITION, _SINGULAR_CONDITION = 30.0, 100.0
 _LEAST_SIGNAL_TO_NOISE = 5.0
 # How far a tone may be from its given frequency: rounding, or the recorder's clock.
 _NAMING_TOLERANCE = 0.005
+# However clean the data, a perturbation of 1 % shifts the operating point and the gain by about its square.
+_SECOND_ORDER = 5e-5
 _EXACT_SENSORS = SensorTolerances()
 
 Members = list[tuple[Experiment, int]]
@@ -118,6 +120,7 @@ def _solve(members: Members) -> _Solution | None:
         disagreement = (errors.conj() * np.linalg.solve(error_covariance, errors)).real.sum() / spare
         if disagreement > 1.2 + 4 / math.sqrt(spare):
             covariance *= disagreement
+    covariance += (_SECOND_ORDER * np.linalg.norm(admittance) / 2) ** 2 * np.eye(4)
     return _Solution(admittance, covariance, float(directions[0] / directions[1]))
 
 

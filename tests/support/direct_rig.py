@@ -61,7 +61,7 @@ class DirectRig:
             self._converter = wrap(self._converter)
         self._carrier = Carrier(f0_hz, sample_rate_hz)
         self._carrier.play(Stimulus(fade_s=0.0))
-        self._advance(2.0)
+        self._advance(4.0)
         self._zero = self._carrier.position
 
     @property
