@@ -55,6 +55,14 @@ class Model:
     def coupling_pu(self) -> complex:
         return complex(self.parameters.rc_pu, self.parameters.xc_pu)
 
+    def evaluate(self, x: Floats, i: complex, dx: Floats) -> complex:
+        """The equations, with NaN where they are undefined, so that a solver can step back from there."""
+        try:
+            return self.equations(x, i, self.parameters, dx)
+        except (ArithmeticError, ValueError):
+            dx[:] = math.nan
+            return complex(math.nan)
+
     def with_parameters(self, **changes: float) -> Self:
         check_names(self.name, changes, self.parameters._fields)
         floats = {name: float(value) for name, value in changes.items()}

@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,11 +12,20 @@ import numpy as np
 from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.stability.grid import LineGrid
-from analysis.stability.system import Function, Linearisation, check_names, find_rest, in_use, jacobian
+from analysis.stability.system import (
+    Function,
+    Linearisation,
+    NoOperatingPoint,
+    check_names,
+    find_rest,
+    in_use,
+    jacobian,
+)
 from controllers.model import Model
 from controllers.small_signal import dispatch, terminal_slopes
 
 _LINE_PARAMETERS = ("scr", "x_over_r", "compensation")
+_POWER_RAMP = (0, 0.4, 0.7, 0.9, 1)
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,8 @@ class OnGrid:
     x_over_r: float = 6.0
     compensation: float = 0.0
     grid_v_pu: float = 1.0
+    # States near the operating point that is meant, where that is not the one reached from no load.
+    near: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 < self.grid_v_pu < math.inf:
@@ -59,9 +71,11 @@ class OnGrid:
 
     def dispatched(self, v_pu: float, p_pu: float, q_pu: float) -> Self:
         """With the references and the source set so that the terminals are at this operating point."""
-        point = dispatch(self.model, v_pu, p_pu, q_pu)
-        source_pu = v_pu - self.line.fundamental_pu * point.current_pu
-        return replace(self, model=point.model, grid_v_pu=abs(source_pu))
+        source_pu = v_pu - self.line.fundamental_pu * complex(p_pu, -q_pu) / v_pu
+        point = dispatch(self.model, cmath.rect(v_pu, -cmath.phase(source_pu)), p_pu, q_pu)
+        current, capacitor = point.current_pu, -1j * self.line.capacitor_pu * point.current_pu
+        near = (*point.states, current.real, current.imag, capacitor.real, capacitor.imag)
+        return replace(self, model=point.model, grid_v_pu=abs(source_pu), near=near)
 
     def equations(self) -> Function:
         """The derivatives as a function of the states."""
@@ -78,17 +92,35 @@ class OnGrid:
 
         return compensated
 
-    def at_rest(self) -> Floats:
-        """The states at the operating point that is reached from no load."""
-        guess = np.zeros(len(self.states))
-        guess[: len(self.model.states)] = self.model.initial(complex(self.grid_v_pu), self.model.parameters)
+    def at_rest(self) -> tuple[Floats, Floats]:
+        """The states at the operating point, and the Jacobian there."""
+        equations = self.equations()
+        with suppress(NoOperatingPoint):
+            rest = self._rest_from(self._guess(), self)
+            matrix = jacobian(equations, rest)
+            used = in_use(matrix)
+            # An odd number of real unstable modes marks the far side of the power-angle curve.
+            if self.near or np.linalg.slogdet(-matrix[np.ix_(used, used)]).sign >= 0:
+                return rest, matrix
+        # One leap can miss at high power, so raise it from no load.
+        rest = self._guess()
+        for share in _POWER_RAMP:
+            rest = self._rest_from(
+                rest, self.with_parameters(p_ref_pu=share * self.model.parameters.p_ref_pu)
+            )
+        return rest, jacobian(equations, rest)
+
+    def _guess(self) -> Floats:
+        known = self.near or self.model.initial(complex(self.grid_v_pu), self.model.parameters)
+        return np.array([*known, 0, 0, 0, 0][: len(self.states)], dtype=float)
+
+    def _rest_from(self, guess: Floats, stage: Self) -> Floats:
         grid = "a stiff source" if self.scr == math.inf else f"SCR {self.scr:.4g}"
         what = f"{self.name} at p_ref_pu = {self.model.parameters.p_ref_pu:.4g} on {grid}"
-        return find_rest(self.equations(), guess, self.states, what)
+        return find_rest(stage.equations(), guess, self.states, what)
 
     def linearise(self) -> Linearisation:
-        rest, equations = self.at_rest(), self.equations()
-        matrix = jacobian(equations, rest)
+        rest, matrix = self.at_rest()
         used = in_use(matrix)
         current = complex(*rest[len(self.model.states) :][:2])
         voltage = self.grid_v_pu + self.line.fundamental_pu * current
@@ -98,5 +130,5 @@ class OnGrid:
             states=tuple(self.states[index] for index in used),
             matrix=matrix[np.ix_(used, used)],
             operating_point={**point, "angle_deg": math.degrees(cmath.phase(voltage))},
-            residual=float(abs(equations(rest)).max()),
+            residual=float(abs(self.equations()(rest)).max()),
         )

@@ -32,7 +32,7 @@ class Dispatched:
 def terminal_slopes(model: Model, z: Floats, source_pu: complex, grid_pu: complex = 0j) -> Floats:
     """Derivatives of the model's states and then of its current, on a source behind an impedance."""
     p, current, slopes = model.parameters, complex(z[-2], z[-1]), np.zeros(len(z))
-    inner = model.equations(z[:-2], current, p, slopes[:-2])
+    inner = model.evaluate(z[:-2], current, slopes[:-2])
     slope = current_slope(inner - source_pu, current, model.coupling_pu + grid_pu, p.f0_hz)
     slopes[-2], slopes[-1] = slope.real, slope.imag
     return slopes

@@ -10,6 +10,7 @@ MIN_TONES = 8
 _WINDOW = 8
 _ZEROS = 3
 _POLES = 3
+_POLE_PENALTY = 3.0
 
 
 class Interpolant:
@@ -31,8 +32,8 @@ class Interpolant:
         unexplained = np.eye(_WINDOW) - numerator_terms @ to_numerator
         misfit = np.einsum("wst,wte,wtk->wsek", unexplained, values, denominator_terms)
         _, singular, directions = np.linalg.svd(misfit.reshape(len(hz), -1, _POLES + 1), full_matrices=False)
-        # The least misfit, with a penalty on poles as large as that misfit: noise alone earns none.
-        penalty = singular[:, -1] + 1e-13 * abs(values).max(axis=(1, 2)) + 1e-300
+        # The least misfit, with a penalty on poles in proportion to it: noise alone earns none.
+        penalty = _POLE_PENALTY * singular[:, -1] + 1e-13 * abs(values).max(axis=(1, 2)) + 1e-300
         system = np.concatenate(
             [
                 singular[:, :, None] * directions / penalty[:, None, None],

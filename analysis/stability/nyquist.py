@@ -21,7 +21,8 @@ _POINTS_PER_GAP = 12
 _MAX_TURN_RAD = 0.3
 _REFINEMENTS = 12
 # How many times the rivals' disagreement, and the scan's sigma, det(I + L) must stay away from zero.
-_COVERAGE = 3.0
+_RIVAL_COVERAGE = 2.0
+_SIGMA_COVERAGE = 2.5
 _MAX_SUGGESTIONS = 24
 
 
@@ -124,12 +125,12 @@ def _risk(hz: Floats, admittance: Complexes, impedance: Complexes, device: Admit
     by_grid = _determinant(np.eye(2) + impedance @ admittance[0]) / determinant
     near = grid.near_pole(hz)
     by_grid[:, near] *= _determinant(impedance[0, near]) / _determinant(impedance[:, near])
-    spread = np.hypot(abs(by_device - 1).max(axis=0), abs(by_grid - 1).max(axis=0))
+    spread = _RIVAL_COVERAGE * np.hypot(abs(by_device - 1).max(axis=0), abs(by_grid - 1).max(axis=0))
     if device.sigma is not None:
         sigma = np.stack([np.interp(hz, device.frequency_hz, row) for row in device.sigma.reshape(-1, 4).T])
         weights = np.linalg.solve(closed, impedance[0]).swapaxes(1, 2).reshape(-1, 4)
-        spread = np.maximum(spread, np.linalg.norm(weights * sigma.T, axis=1))
-    risk: Floats = _COVERAGE * np.nan_to_num(spread, nan=np.inf)
+        spread = np.maximum(spread, _SIGMA_COVERAGE * np.linalg.norm(weights * sigma.T, axis=1))
+    risk: Floats = np.nan_to_num(spread, nan=np.inf)
     return risk
 
 

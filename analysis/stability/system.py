@@ -75,10 +75,11 @@ def jacobian(function: Function, x: Floats) -> Floats:
 
 
 def in_use(matrix: Floats) -> list[int]:
-    """The states that move or are read. An option that is switched off leaves others."""
-    return [int(index) for index in np.flatnonzero(matrix.any(axis=0) | matrix.any(axis=1))]
+    """The states that can move. An option that is off, or an integrator with no gain, leaves others."""
+    return [int(index) for index in np.flatnonzero(matrix.any(axis=1))]
 
 
+@np.errstate(all="ignore")
 def find_rest(function: Function, guess: Floats, names: Sequence[str], what: str) -> Floats:
     """Solves function(x) = 0 by Newton's method, damped so that it keeps to the branch of the guess."""
     x, value = guess, function(guess)
@@ -105,16 +106,17 @@ def find_rest(function: Function, guess: Floats, names: Sequence[str], what: str
     if not abs(value).max() < MAX_RESIDUAL:
         worst = int(np.argmax(np.nan_to_num(abs(value), nan=np.inf)))
         raise NoOperatingPoint(
-            f"{what} has no operating point: {names[worst]} does not come to rest "
-            f"(residual {abs(value[worst]):.2g})"
+            f"{what} has no operating point: the power may be more than the grid or the current limit allows "
+            f"(the derivative of {names[worst]} stays at {value[worst]:.2g})"
         )
     return x
 
 
 def _inverse(matrix: Floats) -> Floats:
-    """A pseudo-inverse, since unused states and integrators with no gain make the matrix singular."""
+    """Leaves the states that cannot move where they are, and bears a singular matrix."""
     matrix = np.nan_to_num(matrix, posinf=0, neginf=0)
-    scale = abs(matrix).max(axis=1)
-    scale[scale == 0] = 1
-    inverse: Floats = np.linalg.pinv(matrix / scale[:, None], rcond=1e-12) / scale
+    used = np.ix_(in_use(matrix), in_use(matrix))
+    scale = abs(matrix[used[0].ravel()]).max(axis=1)
+    inverse = np.zeros_like(matrix)
+    inverse[used] = np.linalg.pinv(matrix[used] / scale[:, None], rcond=1e-12) / scale
     return inverse
