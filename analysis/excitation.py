@@ -24,7 +24,8 @@ def scan_period_s(lowest_hz: float) -> float:
 
 def free_lines_hz(period_s: float, highest_hz: float, f0_hz: float, busy_hz: Sequence[float] = ()) -> Floats:
     """The odd harmonics that a tone may take. Even-order distortion then falls between the tones."""
-    lines_hz = np.arange(1, highest_hz * period_s + 1e-9, 2) / period_s
+    # Rounded, so that a line is the same number on every grid that has it.
+    lines_hz = np.round(np.arange(1, highest_hz * period_s + 1e-9, 2) / period_s, 12)
     to_mains_hz = abs(lines_hz - f0_hz * np.maximum(np.round(lines_hz / f0_hz), 1))
     to_busy_hz = abs(lines_hz[:, None] - np.array(busy_hz)).min(axis=1, initial=np.inf)
     free = (abs(lines_hz - f0_hz) > DC_CLEARANCE_HZ + 1e-6) & (to_mains_hz >= MAINS_CLEARANCE_HZ)

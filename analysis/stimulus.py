@@ -22,7 +22,7 @@ def common_period_s(frequency_hz: Floats) -> float | None:
     for ratio in frequency_hz / highest_hz:
         fraction = Fraction(ratio).limit_denominator(MAX_HARMONIC)
         cycles = math.lcm(cycles, fraction.denominator)
-        if abs(fraction - ratio) > 1e-12 or cycles > MAX_HARMONIC:
+        if abs(fraction - ratio) > 1e-11 or cycles > MAX_HARMONIC:
             return None
     return cycles / highest_hz
 

@@ -13,6 +13,7 @@ from analysis.rating import Rating
 from analysis.recording import CHANNELS, Recording
 from analysis.screening import per_unit_scale
 
+NO_TONES: Floats = np.empty(0)
 _BLOCK_ROWS = 2**14
 # A Kaiser window for 100 dB, and its length in units of 1 / (width of the transition band).
 _KAISER_BETA, _KAISER_LENGTH = 10.0, 6.5

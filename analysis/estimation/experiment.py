@@ -9,9 +9,9 @@ import numpy as np
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
 from analysis.estimation import search
-from analysis.estimation.baseband import Baseband, highest_tone_hz, read_baseband
+from analysis.estimation.baseband import NO_TONES, Baseband, highest_tone_hz, read_baseband
 from analysis.estimation.lines import Fit, aligned, fit_lines, with_transient
-from analysis.estimation.noise import Noise, measure_noise, repeats, with_distortion
+from analysis.estimation.noise import Noise, measure_noise, with_distortion
 from analysis.rating import Rating
 from analysis.recording import Recording
 from analysis.screening import clipping_doubt, rotation_hz, sample_of, screen
@@ -35,6 +35,8 @@ class Experiment:
     # Of (v_d, v_q, i_d, i_q), at each tone.
     phasors: Complexes
     noise: Noise
+    # How many times estimating the transient has raised the variance, at the tone that it cost most.
+    transient_cost: float
     grid_hz: float
     # V, P and Q in each quarter of the steady part.
     dispatch_pu: Floats
@@ -65,8 +67,8 @@ def _measure(
 ) -> Experiment:
     lines_hz, count = np.append(tones_hz, others_hz), len(tones_hz)
     baseband = aligned(baseband, lines_hz)
-    fit, distortion_hz = with_distortion(baseband, fit_lines(baseband, lines_hz), lines_hz, period_s)
-    fit = with_transient(fit, distortion_fitted=repeats(baseband, period_s))
+    steady, distortion_hz = with_distortion(baseband, fit_lines(baseband, lines_hz), lines_hz, period_s)
+    fit = with_transient(steady)
     noise = measure_noise(baseband, fit, tones_hz, distortion_hz, period_s)
     means = np.array([quarter.mean(axis=0) for quarter in np.array_split(fit.baseline(), 4)])
     quarters = means.view(np.complex128)
@@ -79,6 +81,7 @@ def _measure(
         period_s=period_s,
         phasors=fit.weights[:count].copy(),
         noise=noise,
+        transient_cost=float((fit.variance_factors[:count] / steady.variance_factors[:count]).max()),
         grid_hz=baseband.frame_hz,
         dispatch_pu=dispatch_pu,
         doubts=tuple(f"{name}: {doubt}" for doubt in _doubts(fit, count, quarters, dispatch_pu, noise)),
@@ -117,7 +120,7 @@ def _pieces(recording: Recording, tones_hz: Floats) -> list[range]:
     return list(map(range, edges[:-1], edges[1:]))[::-1]
 
 
-def experiments_in(recording: Recording, rating: Rating, given_hz: Floats) -> list[Experiment]:
+def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_TONES) -> list[Experiment]:
     """`given_hz` may be empty, and may list tones that are in other recordings only."""
     name, doubts = recording.name, screen(recording, rating)
     sample, sample_rate_hz = sample_of(recording, rating)

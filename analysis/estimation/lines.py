@@ -119,26 +119,24 @@ def _candidate_poles(count: int) -> Complexes:
     return poles[(poles.imag < 2) & ((poles.imag == 0) | (poles.real < -1.5 / count))]
 
 
-def _worth(fit: Fit, poles: Complexes, residual: Floats) -> Floats:
+def _worth(fit: Fit, poles: Complexes) -> Floats:
     """By how much each pole would lower chi-square."""
-    explained = (abs(project(poles, residual)) ** 2 / fit.variance).sum(axis=1)
+    explained = (abs(project(poles, fit.residual)) ** 2 / fit.variance).sum(axis=1)
     room = fit.unexplained(poles)
     return np.where(room > _LEAST_ROOM, explained / np.maximum(room, _LEAST_ROOM), 0) / energies(
-        poles, len(residual)
+        poles, len(fit.signal)
     )
 
 
-def with_transient(fit: Fit, *, distortion_fitted: bool = True) -> Fit:
+def with_transient(fit: Fit) -> Fit:
     """Adds damped exponentials, one at a time, for as long as each explains more than noise would."""
     candidates = _candidate_poles(len(fit.signal))
     for _ in range(min(_MOST_POLES, (len(fit.signal) - len(fit.rates)) // 16)):
-        worth = _worth(fit, candidates, fit.residual)
-        # Distortion would pass for a transient, but it does so just as well with time run backwards.
-        chance = 0 if distortion_fitted else 4 * _worth(fit, candidates, fit.residual[::-1]).max()
-        if worth.max() < max(_POLE_WORTH, chance):
+        worth = _worth(fit, candidates)
+        if worth.max() < _POLE_WORTH:
             break
         pole = candidates[worth.argmax()]
         around = pole + pole.real * (_NUDGES if pole.imag else _NUDGES.real)
-        pole = around[_worth(fit, around, fit.residual).argmax()]
+        pole = around[_worth(fit, around).argmax()]
         fit = fit.extended(np.array([pole]), 0.0)
     return fit

@@ -3,27 +3,26 @@
 import numpy as np
 
 from analysis.arrays import Floats
-from analysis.estimation.baseband import Baseband, read_baseband
+from analysis.estimation.baseband import NO_TONES, Baseband, read_baseband
 from analysis.estimation.lines import aligned, fit_lines, with_transient
 from analysis.estimation.search import peaks
 from analysis.rating import Rating
 from analysis.recording import Recording
 
-_NO_TONES: Floats = np.empty(0)
 # Slower than this many cycles in the capture, a line cannot be told from drift.
 _FEWEST_CYCLES = 2.5
 
 
 def _baseband(recording: Recording, rating: Rating, highest_hz: float) -> Baseband:
     baseband, _ = read_baseband(recording, rating, range(len(recording.samples)), rating.f0_hz, highest_hz)
-    return aligned(baseband, _NO_TONES)
+    return aligned(baseband, NO_TONES)
 
 
 def busy_lines_hz(recording: Recording, rating: Rating, highest_hz: float) -> Floats:
     """Lines in the voltage or the current, apart from the mains', while nothing is played."""
     baseband = _baseband(recording, rating, highest_hz)
-    residual = with_transient(fit_lines(baseband, _NO_TONES)).residual
-    found_hz, amplitude_pu = peaks(baseband, residual, 8, _NO_TONES, 1 / baseband.duration_s)
+    residual = with_transient(fit_lines(baseband, NO_TONES)).residual
+    found_hz, amplitude_pu = peaks(baseband, residual, 8, NO_TONES, 1 / baseband.duration_s)
     # What is under a twentieth of the highest peak may be that peak's side lobe.
     real = (found_hz * baseband.duration_s > _FEWEST_CYCLES) & (
         amplitude_pu > amplitude_pu.max(initial=0) / 20
@@ -33,5 +32,5 @@ def busy_lines_hz(recording: Recording, rating: Rating, highest_hz: float) -> Fl
 
 def current_swing_pu(recording: Recording, rating: Rating, highest_hz: float) -> tuple[float, float]:
     """The size of the steady current, and the rms of what moves around it apart from the mains' lines."""
-    fit = fit_lines(_baseband(recording, rating, highest_hz), _NO_TONES)
+    fit = fit_lines(_baseband(recording, rating, highest_hz), NO_TONES)
     return float(np.linalg.norm(fit.weights[-1, 2:])), float(np.sqrt(fit.variance[2:].sum()))

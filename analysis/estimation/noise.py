@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
-from analysis.estimation.baseband import Baseband
+from analysis.estimation.baseband import NO_TONES, Baseband
 from analysis.estimation.lines import NOISE_FLOOR_PU, Fit, fit_lines
 from analysis.exponentials import project
 
@@ -15,7 +15,6 @@ _NEAREST_BINS = 160
 _NEAREST_LINES = 4
 _MOST_DISTORTION_LINES = 64
 _LINE_OVER_NOISE = 6.0
-_FEWEST_PERIODS = 1.08
 # The size of a line of distortion, as a share of a tone's current.
 _USUAL_LINE = 0.01
 # Where the tones cannot tell the orders apart, this much is put down to power being a product of v and i.
@@ -48,30 +47,33 @@ def _nearest(frequency_hz: Floats, among_hz: Floats, count: int) -> np.ndarray:
     return np.take_along_axis(around, order[:, :count], axis=1)
 
 
-def repeats(baseband: Baseband, period_s: float | None) -> bool:
-    """Whether some of the period is seen twice."""
-    return period_s is not None and baseband.duration_s >= _FEWEST_PERIODS * period_s
+def _whole_periods(baseband: Baseband, period_s: float | None) -> int:
+    return int(baseband.duration_s / period_s + 0.05) if period_s else 0
 
 
-def unexcited_lines_hz(baseband: Baseband, taken_hz: Floats, period_s: float | None) -> Floats:
-    """The harmonics of the period that hold no tone, if the record is long enough to resolve them."""
-    if period_s is None or not repeats(baseband, period_s):
-        return np.empty(0)
-    lines_hz = np.arange(1, baseband.bandwidth_hz * period_s) / period_s
-    mains_hz = np.arange(baseband.frame_hz, baseband.stopband_hz, baseband.frame_hz)
-    taken_hz = np.sort(np.append(taken_hz, mains_hz))
+def _resolved(baseband: Baseband, lines_hz: Floats, taken_hz: Floats) -> Floats:
+    """Those lines that the record can tell from the ones already taken and from the mains'."""
+    taken_hz = np.sort(np.append(taken_hz, np.arange(0, baseband.stopband_hz, baseband.frame_hz)))
     gap_hz = abs(taken_hz[_nearest(lines_hz, taken_hz, 1)[:, 0]] - lines_hz)
-    return lines_hz[gap_hz > 0.7 / baseband.duration_s]
+    return lines_hz[(gap_hz > 0.7 / baseband.duration_s) & (lines_hz < baseband.bandwidth_hz)]
+
+
+def _unexcited_harmonics_hz(baseband: Baseband, taken_hz: Floats, period_s: float | None) -> Floats:
+    if period_s is None or not _whole_periods(baseband, period_s):
+        return NO_TONES
+    return _resolved(baseband, np.arange(1, baseband.bandwidth_hz * period_s) / period_s, taken_hz)
 
 
 def with_distortion(
     baseband: Baseband, fit: Fit, taken_hz: Floats, period_s: float | None
 ) -> tuple[Fit, Floats]:
     """Adds the unexcited lines that have a current of their own, which would pass for a transient."""
-    lines_hz = unexcited_lines_hz(baseband, taken_hz, period_s)
-    if period_s is None or not lines_hz.size:
-        return fit, lines_hz
-    whole = baseband[-round(baseband.duration_s // period_s * period_s * baseband.rate_hz) :]
+    if period_s and (periods := _whole_periods(baseband, period_s)):
+        lines_hz = _unexcited_harmonics_hz(baseband, taken_hz, period_s)
+        whole = baseband[-round(periods * period_s * baseband.rate_hz) :]
+    else:
+        products_hz = abs(np.add.outer(taken_hz, np.append(taken_hz, -taken_hz)))
+        lines_hz, whole = _resolved(baseband, np.unique(products_hz.round(9)), taken_hz), baseband
     periodic = fit_lines(whole, taken_hz)
     floor = np.median(_current_power(np.fft.rfft(periodic.residual, axis=0))) / _MEDIAN_OVER_MEAN
     power = _current_power(project(whole.rates(lines_hz), periodic.residual))
@@ -136,7 +138,7 @@ def measure_noise(
     )
     odd = max(0.0, total - _USUAL_EVEN_DISTORTION)
 
-    peers_hz = unexcited_lines_hz(baseband, tones_hz, period_s)
+    peers_hz = _unexcited_harmonics_hz(baseband, tones_hz, period_s)
     if period_s and peers_hz.size and (np.round(tones_hz * period_s) % 2 == 1).all():
         # With odd tones only, even-order products fall on even lines and leave the tones alone.
         peers_hz = peers_hz[np.round(peers_hz * period_s) % 2 == 1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis.arrays import Floats
-from analysis.estimation.baseband import Baseband
+from analysis.estimation.baseband import NO_TONES, Baseband
 from analysis.estimation.lines import NOISE_FLOOR_PU, Fit, aligned, fit_lines
 from analysis.exponentials import project, synthesise
 from analysis.stimulus import MAX_HARMONIC
@@ -18,7 +18,6 @@ _POWER_OVER_NOISE = 20.0
 _PADDING = 8
 # The parts of a recording that are tried in turn as its steady part.
 _SEEDS = ((0.4, 1.0), (0.0, 1.0), (0.2, 1.0), (0.3, 0.8), (0.7, 1.0))
-_NO_TONES: Floats = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,7 @@ def highest_line_hz(baseband: Baseband) -> float:
     polar = np.column_stack([abs(late.vectors[:, 0]), np.unwrap(np.angle(late.vectors[:, 0]))])
     ramp = np.linspace(-1, 1, len(late))
     polar -= polar.mean(axis=0) + np.outer(ramp, ramp @ polar / (ramp @ ramp))
-    found_hz, amplitude_pu = peaks(late, polar, 1, _NO_TONES, 1.5 / late.duration_s)
+    found_hz, amplitude_pu = peaks(late, polar, 1, NO_TONES, 1.5 / late.duration_s)
     return float(found_hz[amplitude_pu >= _WEAK / 2 * amplitude_pu.max(initial=0)].max(initial=0))
 
 
@@ -136,7 +135,7 @@ def _find_lines(baseband: Baseband, tones_hz: Floats) -> Lines:
 def other_lines_hz(baseband: Baseband, tones_hz: Floats) -> Floats:
     """Steady lines in the voltage besides these tones and the mains."""
     if len(_with_other_lines(baseband, tones_hz, fit_lines(baseband, tones_hz))) == len(tones_hz):
-        return _NO_TONES
+        return NO_TONES
     found_hz = _find_lines(baseband, tones_hz).frequency_hz
     return found_hz[abs(found_hz[:, None] - tones_hz).min(axis=1, initial=np.inf) > 0.5 / baseband.duration_s]
 
@@ -166,7 +165,7 @@ def steady_lines(baseband: Baseband, expected_hz: Floats) -> tuple[slice, Lines]
     spacing_hz = np.diff(expected_hz, prepend=0).min(initial=np.inf)
     if spacing_hz * baseband.duration_s < 0.9:
         # They cannot all be in this recording, which may be one of a sweep.
-        expected_hz, spacing_hz = _NO_TONES, np.inf
+        expected_hz, spacing_hz = NO_TONES, np.inf
     best: tuple[float, slice, Lines] | None = None
     for begin, end in _SEEDS:
         seed = slice(int(begin * len(baseband)), int(end * len(baseband)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
-from analysis.estimation.baseband import highest_tone_hz
+from analysis.estimation.baseband import NO_TONES, highest_tone_hz
 from analysis.estimation.experiment import DRIFT_LIMIT_PU, Experiment, experiments_in
 from analysis.rating import Rating
 from analysis.recording import Recording, SensorTolerances
@@ -48,7 +48,7 @@ def _checked_tones(
     tones_hz: Sequence[float] | Floats | None, recordings: list[Recording], f0_hz: float
 ) -> Floats:
     if tones_hz is None:
-        return np.empty(0)
+        return NO_TONES
     given_hz = np.unique(np.array(tones_hz, float))
     if len(given_hz) > MAX_TONES:
         raise InputError(f"{len(given_hz)} tones are given, and the most is {MAX_TONES}")
@@ -179,16 +179,12 @@ def estimate_response(
     if not (recordings := _to_use(recordings)):
         raise InputError("there is no recording of a scan to analyse")
     given_hz = _checked_tones(tones_hz, recordings, rating.f0_hz)
-    return combine(
-        [each for recording in recordings for each in experiments_in(recording, rating, given_hz)],
-        rating,
-        given_hz,
-        tolerances,
-    )
+    experiments = [each for recording in recordings for each in experiments_in(recording, rating, given_hz)]
+    return combine(experiments, rating, tolerances, given_hz)
 
 
 def combine(
-    experiments: list[Experiment], rating: Rating, given_hz: Floats, tolerances: SensorTolerances
+    experiments: list[Experiment], rating: Rating, tolerances: SensorTolerances, given_hz: Floats = NO_TONES
 ) -> Response:
     groups = _named(_grouped(experiments), given_hz) if given_hz.size else _grouped(experiments)
     if len(groups) > MAX_TONES:
