@@ -20,6 +20,10 @@ _FEWEST_TONES = 6
 _MODEL_ERROR = 0.005
 _WORST_MISFIT = 0.1
 _COVERAGE = 2.0
+# A control senses its power somewhere inside, past losses that no scan can place. They grow with the current,
+# by 2 R I for up to 0.03 pu of resistance. That moves the droop by as much, and the rest by these factors.
+_FORM_SHARE, _LOSS_SHARE = 0.02, 0.06
+_FORM_FACTORS = {"reactance_pu": 0.4, "resistance_pu": 0.4, "x_over_r": 0.6, "inertia_s": 2.0}
 _ORDER = 7
 _LEAST_DROOP = 2e-4  # With less, the angle stands still for as long as a scan looks.
 # The start, lower bound and upper bound of each parameter.
@@ -46,8 +50,6 @@ def power_per_frequency(response: Response) -> tuple[Complexes, Floats]:
 class _Source:
     f0_hz: float
     point: OperatingPoint
-    # Whether the control acts on the power at the internal voltage, and not on that at the terminals.
-    senses_inside: bool = False
 
     def matrices(self, parameters: Floats, frequency_hz: Floats) -> tuple[Complexes, Complexes]:
         """M and N of the model's equation, M dv + N di = 0."""
@@ -59,9 +61,7 @@ class _Source:
         branch = as_matrix(complex(r, x)) + inductor * s / base_rad_s * np.eye(2)
         # Rows P and Q, for a change of voltage and of current.
         by_voltage = as_matrix(current.conjugate())
-        by_current = as_matrix(emf if self.senses_inside else self.point.v_pu + 0j) * [1, -1]
-        if self.senses_inside:
-            by_current = by_current + by_voltage @ branch
+        by_current = np.diag([self.point.v_pu, -self.point.v_pu])
         turned = as_matrix(emf)[:, 1:] + loop * as_matrix(current)[:, 1:]
         raised = np.broadcast_to(as_matrix(emf / abs(emf))[:, :1], turned.shape)
         gains = base_rad_s * droop / (s * (1 + s * lag_s)), voltage_droop / (1 + s * voltage_lag_s)
@@ -106,7 +106,9 @@ def derive(response: Response) -> dict[str, Reading]:
     noise = impedance * np.linalg.norm(response.admittance_sigma, axis=(1, 2)) / 4
     weights = in_band / np.hypot(noise, _MODEL_ERROR)
 
-    def fitted(source: _Source, start: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+    source = _Source(f0_hz, response.operating_point)
+
+    def fitted(start: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
         fit = least_squares(
             source.errors,
             start,
@@ -117,9 +119,8 @@ def derive(response: Response) -> dict[str, Reading]:
         )
         return fit.cost, fit.x, fit.jac
 
-    source = _Source(f0_hz, response.operating_point)
     starts = _START, np.where(np.arange(len(_START)) == 6, 0.3, _START)  # a droop, and a heavy machine
-    _, best, slopes = min((fitted(source, start, weights) for start in starts), key=lambda fit: fit[0])
+    _, best, slopes = min((fitted(start, weights) for start in starts), key=lambda fit: fit[0])
     by_voltage, by_current = source.matrices(best, frequency_hz)
     error = np.linalg.norm(np.linalg.solve(by_current, by_voltage) - response.admittance_pu, axis=(1, 2))
     misfit = np.linalg.norm(error[in_band]) / np.linalg.norm(response.admittance_pu[in_band])
@@ -136,21 +137,18 @@ def derive(response: Response) -> dict[str, Reading]:
         shifts.append(
             inverse @ (_Source(f0_hz, variant.operating_point).errors(best, variant, weights) - errors)
         )
-    # The control senses the power anywhere between the two places, which makes the distribution rectangular.
-    shifts.append(
-        (fitted(_Source(f0_hz, source.point, senses_inside=True), best, weights)[1] - best) / 3**0.5
-    )
-    shifts.append(fitted(source, best, weights * (frequency_hz <= _NARROW_BAND * f0_hz))[1] - best)
+    shifts.append(fitted(best, weights * (frequency_hz <= _NARROW_BAND * f0_hz))[1] - best)
 
     values = source.quantities(best)
     shifted = [source.quantities(np.clip(best + shift, _LOWER, _UPPER)) for shift in shifts]
-    readings = {
-        name: Reading.around(
-            value, _COVERAGE * float(np.linalg.norm([each[name] - value for each in shifted]))
-        )
-        for name, value in values.items()
-        if all(name in each for each in shifted)
-    }
+    form_share = _FORM_SHARE + _LOSS_SHARE * abs(source.point.current_pu)
+    readings = {}
+    for name, value in values.items():
+        if all(name in each for each in shifted):
+            spread = _COVERAGE * np.linalg.norm([each[name] - value for each in shifted])
+            readings[name] = Reading.around(
+                value, np.hypot(spread, _FORM_FACTORS.get(name, 1) * form_share * value)
+            )
     # A mode that is all but overdamped has no frequency to speak of.
     if "swing_hz" in readings and readings["swing_hz"].uncertainty > readings["swing_hz"].value / 2:
         del readings["swing_hz"], readings["damping_ratio"]

@@ -1,14 +1,17 @@
 """What a transient says about the circuit on each side of the sensors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.reading import Reading
-from analysis.step.transient import Transient, moving_average
+from analysis.step.transient import Jump, Transient, moving_average
 
 _SMOOTHING_S = 0.001
+# A first-order correction falls short, so the bound goes this much further.
+_OVERSHOOT = 1.55
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ def _fit_real(columns: Complexes, target: Complexes) -> tuple[Floats, Floats, fl
 def fit_source(transient: Transient) -> SourceFit:
     voltage, current, span = _changes(transient, cycles=4)
     one = np.ones_like(voltage)
-    columns = np.array([one, 1j * one, current, transient.reactive_drop(current)])[:, span]
+    columns = np.array([one, 1j * one, current, transient.drop_pu(1j, current)])[:, span]
     weights, errors, residual = _fit_real(columns, voltage[span])
     count = columns.shape[1]
     independent = count * min(1, transient.step_s / _SMOOTHING_S)
@@ -56,6 +59,36 @@ def fit_source(transient: Transient) -> SourceFit:
     return SourceFit(1 + step_pu / source_pu, impedance_pu, sigma_pu, residual / count**0.5 / abs(step_pu))
 
 
+def behind_another(terminals: Transient, jump: Jump, impedance_pu: complex, other_pu: complex) -> Transient:
+    """A bound on what the step would have been behind a slightly different impedance.
+
+    The step is its own model: the drop across the difference acts as a further change of the source, and the
+    device is taken to answer alike on both axes.
+    """
+    less_pu = _OVERSHOOT * (impedance_pu - other_pu)
+    source_step_pu = terminals.initial(terminals.towards_device(-impedance_pu).voltage_pu) * (jump.ratio - 1)
+    smooth = partial(moving_average, samples=_SMOOTHING_S / 2 / terminals.step_s)
+    after = ~terminals.steady
+    change = np.where(after, terminals.current_pu - terminals.initial(terminals.current_pu), 0)
+    drop = smooth(terminals.drop_pu(less_pu, change))[after]
+    impulse = np.diff(smooth(change), prepend=0)[after] / source_step_pu
+    size = 2 * len(drop)
+    extra = np.zeros_like(change)
+    extra[after] = -np.fft.ifft(np.fft.fft(drop, size) * np.fft.fft(impulse, size))[: len(drop)]
+    extra = smooth(extra)
+    voltage = terminals.voltage_pu + terminals.drop_pu(impedance_pu - less_pu, extra)
+    voltage[after] -= drop
+    # The recorded view carries the noise in full, so this one need not.
+    voltage, current = (
+        moving_average(values, 1.5 * _SMOOTHING_S / terminals.step_s)
+        for values in (voltage, terminals.current_pu + extra)
+    )
+    filled = terminals.time_s > terminals.time_s[0] + 1.5 * _SMOOTHING_S
+    return replace(
+        terminals, time_s=terminals.time_s[filled], voltage_pu=voltage[filled], current_pu=current[filled]
+    )
+
+
 def fit_reactance(terminals: Transient) -> Reading | None:
     """The reactance behind which the device's voltage stands just after the jump. None if there is none."""
     fits = []
@@ -64,7 +97,7 @@ def fit_reactance(terminals: Transient) -> Reading | None:
         axis = terminals.initial(terminals.voltage_pu)
         charge = np.cumsum(np.where(terminals.steady, 0, current)) * terminals.step_s
         # A virtual reactance has no slope term, and the device's angle starts to follow the power.
-        slope = terminals.reactive_drop(current) - 1j * current
+        slope = terminals.drop_pu(1j, current) - 1j * current
         columns = np.array([1j * current, current, slope, 1j * axis * (charge * axis.conjugate()).real])
         weights, _, residual = _fit_real(columns[:, span], -voltage[span])
         fits.append((weights[0], residual / float(np.linalg.norm(voltage[span]))))

@@ -11,11 +11,10 @@ from analysis.checks import Check
 from analysis.codes import Requirement, StepMethod
 from analysis.rating import Rating
 from analysis.recording import Recording, SensorTolerances
-from analysis.step.circuit import SourceFit, fit_source
+from analysis.step.circuit import SourceFit, behind_another, fit_source
 from analysis.step.criteria import show, show_impedance
 from analysis.step.finding import find_transient
 from analysis.step.outcome import Outcome, evaluate
-from analysis.step.trace import Trace
 from analysis.step.transient import Jump, Transient
 from analysis.verdict import dispatch_doubts
 
@@ -68,26 +67,29 @@ class MeasuredStep:
         slack_pu = 0.03 + (6 * source.impedance_sigma_pu if self.recorded.declared else 0)
         return abs(source.impedance_pu) + slack_pu < abs(self.impedance_pu - source.impedance_pu)
 
-    @property
+    @cached_property
     def terminals(self) -> Transient:
         transient = self.recorded.transient
         if self.impedance_pu is None or not self.recorded_at_source:
             return transient
         return transient.towards_device(self.impedance_pu - self.recorded.source.impedance_pu)
 
+    @cached_property
+    def _views(self) -> list[Transient]:
+        """As recorded, at the terminals, and behind exactly the code's impedance."""
+        views = [self.recorded.transient, self.terminals][: 1 + self.recorded_at_source]
+        if self.requirement and self.impedance_pu is not None:
+            wanted_pu = self.requirement.impedance_pu
+            if self.impedance_pu != wanted_pu and impedance_matches(self.impedance_pu, wanted_pu):
+                views.append(behind_another(self.terminals, self.recorded.jump, self.impedance_pu, wanted_pu))
+        return views
+
     def outcome(self, **changes: float | str) -> Outcome:
         """Optionally with other values of the method's fields."""
-        transient, jump = self.recorded.transient, self.recorded.jump
-        method = self.method.model_copy(update=changes)
-        views = [transient, self.terminals] if self.recorded_at_source else [transient]
-        setup_share = 0.0
-        if self.requirement:
-            # What is not linear in a response grows with the jump, in radians or as a share.
-            setup_share = abs(jump.size_pu - self.requirement.jump_pu)
-            if self.impedance_pu is not None:
-                admittance_pu = abs(Trace.of(transient, jump, method).peak_pu.value / jump.size_pu)
-                setup_share += abs(self.impedance_pu - self.requirement.impedance_pu) * admittance_pu
-        return evaluate(views, views[-1], jump, method, self.tolerances, setup_share)
+        jump, method = self.recorded.jump, self.method.model_copy(update=changes)
+        # What is not linear in a response grows with the jump, in radians or as a share.
+        jump_share = abs(jump.size_pu - self.requirement.jump_pu) if self.requirement else 0.0
+        return evaluate(self._views, self.terminals, jump, method, self.tolerances, jump_share)
 
     def window_study(self) -> list[Outcome]:
         windows_s = {cycles * self.recorded.transient.cycle_s for cycles in _WINDOWS_CYCLES}

@@ -61,11 +61,11 @@ def evaluate(
     jump: Jump,
     method: StepMethod,
     tolerances: SensorTolerances | None = None,
-    setup_share: float = 0.0,
+    jump_share: float = 0.0,
 ) -> Outcome:
     """The first view of the event gives the values, and the intervals span all of them.
 
-    `setup_share` is how far the figures may be from those of the requirement's own jump and impedance.
+    `jump_share` is how far the figures may be from those of the requirement's own jump.
     """
     sensors = tolerances or SensorTolerances()
     gain_share = math.hypot(sensors.voltage_gain_percent, sensors.current_gain_percent) / 100
@@ -83,7 +83,7 @@ def evaluate(
 
     target_pu = peak_pu if requirement and requirement.rise_to == "required" else None
     first, *others = (read_figures(view, jump, method, target_pu, phase_rad) for view in views)
-    figures = {name: reading.widened(setup_share) for name, reading in spanning(first, others).items()}
+    figures = {name: reading.widened(jump_share) for name, reading in spanning(first, others).items()}
     figures["peak_pu"] = figures["peak_pu"].widened(gain_share)
     criteria = criteria_of(figures, requirement, peak_pu, reactance, views[0].grid_hz) if requirement else ()
     return Outcome(views[0], jump, method, figures, criteria, reactance, doubts)

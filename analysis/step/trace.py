@@ -84,8 +84,7 @@ class Trace:
             return self._up_to(RISE_SHARE * target_pu, self.band_pu)
         if self.peak_pu.value <= 0:
             return Reading(math.inf, 0.0, math.inf)
-        # The errors at the crossing and at the peak are apart in time, so they add in squares.
-        return self._up_to(RISE_SHARE * self.peak_pu.value, math.hypot(1, RISE_SHARE) * self.band_pu)
+        return self._up_to(RISE_SHARE * self.peak_pu.value, self.band_pu)
 
     def hold_s(self) -> Reading:
         """From the jump until the response is back at the value that it left."""

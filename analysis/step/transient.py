@@ -87,16 +87,14 @@ class Transient:
         power_pu = voltage_pu * self.initial(self.current_pu).conjugate()
         return OperatingPoint(abs(voltage_pu), power_pu.real, power_pu.imag)
 
-    def reactive_drop(self, current_pu: Complexes) -> Complexes:
-        """The voltage across an inductor of 1 pu that carries this current."""
-        return 1j * current_pu + np.gradient(current_pu, self.step_s) / (2 * np.pi * self.grid_hz)
+    def drop_pu(self, impedance_pu: complex, current_pu: Complexes) -> Complexes:
+        """The voltage across a series R-L branch that carries this current."""
+        slope = np.gradient(current_pu, self.step_s) / (2 * np.pi * self.grid_hz)
+        return impedance_pu * current_pu + impedance_pu.imag * slope
 
     def towards_device(self, impedance_pu: complex) -> Self:
-        """The same event, seen on the device's side of a series R-L branch."""
-        drop_pu = impedance_pu.real * self.current_pu + impedance_pu.imag * self.reactive_drop(
-            self.current_pu
-        )
-        return replace(self, voltage_pu=self.voltage_pu + drop_pu)
+        """The same event, seen on the device's side of such a branch."""
+        return replace(self, voltage_pu=self.voltage_pu + self.drop_pu(impedance_pu, self.current_pu))
 
 
 def moving_average(values: Complexes, samples: float) -> Complexes:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 from analysis.checks import Check, Verdict, overall
 from analysis.codes import Code, Requirement
@@ -75,6 +75,22 @@ class Result:
     provenance: Provenance | None = None
     files: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.title}: {self.verdict or 'not judged'}>"
+
+    def _repr_html_(self) -> str:
+        from harness.reports.notebook import notebook_html
+
+        return notebook_html(self)
+
+    def to_control(
+        self, scan: str | None = None, quantity: Literal["jacobian", "admittance"] = "jacobian"
+    ) -> Any:
+        """A scan as python-control's frequency response data."""
+        from harness.files.to_control import to_control
+
+        return to_control(self.responses, scan, quantity)
 
     @property
     def checks(self) -> tuple[Check, ...]:

@@ -84,8 +84,10 @@ def command(
         if len(paths) > 1:
             raise InputError("an admittance scan is complete in one file: give it alone")
         _allow_only(_FOR_SCAN_FILES, "an admittance scan")
-        rating = judging.rating_of(f0, s_base, v_base)
-        response = read_scan(paths[0]).response(rating, operating_point)
+        scan = read_scan(paths[0])
+        own_rating = scan.rating if (f0, s_base, v_base) == (None, None, None) else None
+        rating = own_rating or judging.rating_of(f0, s_base, v_base)
+        response = scan.response(rating, operating_point)
         result = assess_response(paths[0].name, response, rating, code, impedance or "none")
     else:
         if operating_point:

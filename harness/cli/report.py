@@ -22,14 +22,15 @@ from harness.run_folder import RunFolder
 def command(runs: tuple[Path, ...], out: Path | None, as_json: bool) -> None:
     """Write a run's report afresh from its captures, or a report that compares several runs.
 
+    A comparison also takes the folders that `analyze --out` and `step --out` wrote.
     An earlier report that differs is kept under a numbered name.
     """
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter(f"{out} does not end in .html", param_hint="--out")
     if len(runs) > 1:
-        from harness.reports.comparison import write_comparison
+        from harness.reports.comparison import compare
 
-        out = write_comparison(runs, out or Path("comparison.html"))
+        out = compare(runs, out or Path("comparison.html"))
         finish({"report": out}, as_json, f"Report: {out}")
     result = assess_run(RunFolder(runs[0]))
     if out:

@@ -1,0 +1,112 @@
+"""Random droop designs, each scanned and stepped, beside a noise-free simulation of the step."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from analysis.estimation import estimate_response
+from analysis.response import Response
+from analysis.stability.system import NoOperatingPoint
+from analysis.step.measured import MeasuredStep, find_jump
+from analysis.step.prediction import PredictedStep, predict_step
+from analysis.step.transient import Jump
+from controllers.droop import DROOP
+from controllers.on_grid import OnGrid
+from sequences.scan import Scan
+from sequences.step import StepTest
+from tests.support.direct_rig import DirectRig
+
+RANGES = {
+    "xc_pu": (0.08, 0.3),
+    "mp": (0.01, 0.06),
+    "mq": (0.02, 0.1),
+    "tf_s": (0.005, 0.04),
+    "kpv": (0.5, 2.5),
+    "kiv": (8, 80),
+    "kpc": (0.6, 1.5),
+    "feedforward": (0.4, 0.95),
+    "rv_pu": (0.01, 0.25),
+    "xv_pu": (0.01, 0.4),
+}
+BENCH_PU = 0.002 + 0.02j
+_SETTLE_S = 2.0
+
+
+def random_designs(count, seed):
+    """Those whose modes die away by 3/s or faster, both on a stiff grid and behind SCR 3."""
+    rng = np.random.default_rng(seed)
+    while count:
+        values = {name: math.exp(rng.uniform(*np.log(limits))) for name, limits in RANGES.items()}
+        model = DROOP.with_parameters(rc_pu=values["xc_pu"] / 10, **values)
+        try:
+            systems = [OnGrid(model).dispatched(1, 1, 0), OnGrid(model, 3, 6).dispatched(1, 0.5, 0)]
+        except NoOperatingPoint:
+            continue
+        if max(np.linalg.eigvals(system.linearise().matrix).real.max() for system in systems) < -3:
+            count -= 1
+            yield model
+
+
+def mains_distortion(time_s):
+    """0.5 % of unbalance, 1 % of fifth harmonic and 0.5 % of seventh."""
+    return np.exp(2j * np.pi * 60 * np.outer(time_s, [-1, -5, 7])) @ [0.005, 0.01, 0.005]
+
+
+def stepped(model, requirement, grid_pu, **rig_options):
+    rig = DirectRig(model, p_pu=requirement.p_pu, grid_pu=grid_pu, **rig_options)
+    rig.wait(_SETTLE_S)
+    StepTest().run(rig, requirement)
+    return rig
+
+
+def measured_step(model, requirement, seed=0):
+    """With a bench's noise, distortion and source impedance."""
+    grid_pu = requirement.impedance_pu + BENCH_PU
+    rig = stepped(model, requirement, grid_pu, seed=seed, disturbance=mains_distortion)
+    recorded = find_jump(rig.recordings[0], rig.facts.rating, requirement.jump)
+    return MeasuredStep(recorded, requirement, grid_pu, rig.facts.tolerances)
+
+
+def scanned(model, requirement, seed=0) -> Response:
+    rig = DirectRig(model, p_pu=requirement.p_pu, seed=seed)
+    rig.wait(_SETTLE_S)
+    Scan(mode="fixed", settle_s=1.0).run(rig, requirement)
+    return estimate_response(rig.recordings, rig.facts.rating)
+
+
+def predicted_step(response, requirement) -> PredictedStep:
+    jump = Jump(requirement.element, requirement.jump)
+    return predict_step(response, jump, requirement.impedance_pu, requirement)
+
+
+class Simulated(NamedTuple):
+    time_s: np.ndarray
+    change_pu: np.ndarray
+    peak_pu: float
+    rise_s: float
+    hold_s: float
+
+    def verdict(self, requirement):
+        met = self.peak_pu >= requirement.peak_pu and self.rise_s <= requirement.rise_s
+        return "pass" if met and self.hold_s >= (requirement.hold_s or 0) else "fail"
+
+
+def simulated_step(model, requirement) -> Simulated:
+    """Read from the phase values with none of the product's analysis, through the same 0.5 ms mean."""
+    rig = stepped(model, requirement, requirement.impedance_pu, noise_pu=0.0)
+    voltage, current = np.hsplit(rig.recordings[0].samples, 2)
+    if requirement.element == "Q/V":
+        voltage = (np.roll(voltage, -1, axis=1) - np.roll(voltage, 1, axis=1)) / math.sqrt(3)
+    power = np.convolve((voltage * current).sum(axis=1) / rig.facts.rating.s_base_va, np.ones(5) / 5)
+    change = power[2000:8000] - power[1990]
+    time_s = np.arange(len(change)) * 1e-4
+    peak = change[time_s <= 2 / 60].max()
+    risen = np.argmax(change >= 0.9 * peak)
+    rise_s = np.interp(0.9 * peak, change[risen - 1 : risen + 1], time_s[risen - 1 : risen + 1])
+    return Simulated(time_s, change, peak, rise_s, time_s[risen:][change[risen:] < 0].min(initial=math.inf))
+
+
+def meets_its_current_limit(model, requirement, simulated):
+    unlimited = simulated_step(model.with_parameters(current_limit_pu=100), requirement)
+    return not np.allclose(unlimited.change_pu, simulated.change_pu, atol=1e-4)
