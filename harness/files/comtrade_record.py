@@ -13,12 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from analysis.arrays import Floats
 from analysis.errors import InputError
+from analysis.settings import Settings
 from harness.files import limits
 from harness.files.text import Dialect, Rows, chunks, small_file_lines
 from harness.files.waveforms import BLOCK_ROWS, Block, Channel, Waveforms, sibling
+from harness.toml_file import validate
 
 BINARY_TYPES = {"BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
 _MISSING = {"ASCII": 99999, "BINARY": -(2**15), "BINARY32": -(2**31)}
@@ -27,9 +30,17 @@ _MAX_STATUS_CHANNELS = 10 * limits.MAX_CHANNELS
 # n, name, phase, circuit, unit, a, b, skew, min, max, primary, secondary, side
 _ANALOG_DEFAULTS = ("0", "", "", "", "", "", "0", "0", "0", "0", "1", "1", "P")
 _SECTION = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?--- *file type: *(\w+)[^\n]*\n")
-# In the .hdr of an export: what the format has no field for.
-NOTES_FORMAT_VERSION = 1
+NOTES_VERSION = 1
 NOTES_PREFIX = "gridbench: "
+
+
+class Notes(Settings):
+    """The first line of an export's .hdr: what COMTRADE has no field for."""
+
+    format_version: int = NOTES_VERSION
+    start_s: float = 0.0
+    full_scale: tuple[float, ...] | None = None
+    labels: dict[str, Any] = Field(default_factory=dict)
 
 
 def read_comtrade(path: Path) -> list[Waveforms]:
@@ -40,7 +51,7 @@ def read_comtrade(path: Path) -> list[Waveforms]:
         lines = small_file_lines(_partner(path, ".cfg"))
     config = _parse(path, lines)
     notes = _notes(path)
-    full_scale = notes.get("full_scale") or [None] * config.analog_count
+    full_scale = notes.full_scale or [None] * config.analog_count
     channels = [_channel(*pair) for pair in zip(config.analog_channels, full_scale, strict=False)]
     rates_hz = {rate_hz for rate_hz, _ in config.sample_rates}
     kind = config.ft.upper()
@@ -64,7 +75,7 @@ def read_comtrade(path: Path) -> list[Waveforms]:
             values = np.where(
                 raw == _MISSING.get(kind, math.nan), np.nan, raw * gains[columns] + offsets[columns]
             )
-            values[:, is_time] = _time_s(config, raw[:, is_time], stamped)
+            values[:, is_time] = notes.start_s + _time_s(config, raw[:, is_time], stamped)
             shift = lines_before if kind == "ASCII" else 0
             yield Block(
                 block.places + shift, values, {(p + shift, k): t for (p, k), t in block.texts.items()}
@@ -83,7 +94,7 @@ def read_comtrade(path: Path) -> list[Waveforms]:
             read,
             place_name="line" if kind == "ASCII" else "sample",
             first_number=0,
-            labels=notes.get("labels", {}),
+            labels=notes.labels,
         )
     ]
 
@@ -148,22 +159,22 @@ def _channel(analog: Any, full_scale: float | None) -> Channel:
     return Channel(analog.name, analog.uu, analog.ph, ratio, analog.skew / 1e6, full_scale)
 
 
-def _notes(path: Path) -> dict[str, Any]:
+def _notes(path: Path) -> Notes:
     header = sibling(path, f"{path.stem}.hdr")
     if header is None:
-        return {}
+        return Notes()
     with header.open("rb") as file:
         line = file.readline(limits.MAX_SMALL_FILE_BYTES)
     if not line.startswith(NOTES_PREFIX.encode()):
-        return {}
+        return Notes()
     try:
         notes = dict(json.loads(line[len(NOTES_PREFIX) :]))
-        newer = notes["format_version"] > NOTES_FORMAT_VERSION
+        newer = notes["format_version"] > NOTES_VERSION
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{header}: gridbench's notes in it are damaged: {error}") from error
     if newer:
         raise InputError(f"{header}: format {notes['format_version']} needs a newer gridbench")
-    return notes
+    return validate(Notes, notes, header)
 
 
 def _time_s(config: Any, raw: Floats, stamped: bool) -> Floats:

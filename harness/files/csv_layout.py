@@ -4,8 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from analysis.arrays import Floats
 from analysis.errors import InputError
 from harness.files import limits, names
 from harness.files.text import Dialect, Rows, chunks
@@ -19,9 +23,41 @@ _UNIT_KEYS = ("vunit", "verticalunit", "verticalunits", "unit", "units", "yunitl
 Cells = list[str]
 
 
-def read_csv(path: Path) -> list[Waveforms]:
+@dataclass(frozen=True)
+class Layout:
+    rows: Rows
+    # The cells that hold a number in most rows.
+    numeric: list[int]
+    above: list[Cells]
+    headings: Cells
+    units: Cells
+    first_row: Cells
+
+
+def head_of(path: Path) -> list[str]:
     with closing(chunks(path)) as source:
-        head = next(source, (1, []))[1][:HEAD_LINES]
+        return next(source, (1, []))[1][:HEAD_LINES]
+
+
+def read_csv(path: Path) -> list[Waveforms]:
+    layout = find_layout(path)
+    headed = [Channel(*names.split_unit(heading)) for heading in layout.headings[: layout.rows.width]]
+    # A named column with no numbers is kept: its phase must not be taken for one that was never measured.
+    cells = sorted({*layout.numeric, *(k for k, channel in enumerate(headed) if names.meanings(channel))})
+    channels = []
+    for number, cell in enumerate(cells, 1):
+        name, unit = names.split_unit(_at(layout.headings, cell))
+        channels.append(Channel(name or f"column {number}", unit or _at(layout.units, cell).strip("[]()")))
+
+    def read(columns: Sequence[int]) -> Iterator[Block]:
+        return layout.rows.read([cells[column] for column in columns])
+
+    clock = names.stated_clock(_stated_numbers(layout.above, layout.rows.dialect))
+    return [Waveforms(path, "CSV", tuple(channels), read, *clock, place_name="line")]
+
+
+def find_layout(path: Path) -> Layout:
+    head = head_of(path)
     dialect, sample = _dialect(path, head)
     limits.refuse_over(path, max(map(len, sample)), limits.MAX_CHANNELS, "channels")
     seen = Counter(k for row in sample for k, cell in enumerate(row) if dialect.number(cell) is not None)
@@ -34,22 +70,25 @@ def read_csv(path: Path) -> list[Waveforms]:
     width = Counter(map(len, sample)).most_common(1)[0][0]
     rows = Rows(path, dialect, first + 1, max(width, numeric[-1] + 1), numeric[-1] + 1)
     above = [dialect.cells(re.sub(r"^ *(?:[#%]+|//) *(?=[^,;\t])", "", line)) for line in head[:first]]
-    columns = _columns(rows, above, numeric, keyed)
-    cells = list(columns)
+    return Layout(rows, numeric, above, *_headings_and_units(rows, above, numeric, keyed), table[first])
 
-    def read(wanted: Sequence[int]) -> Iterator[Block]:
-        return rows.read([cells[column] for column in wanted])
 
-    return [
-        Waveforms(
-            path,
-            "CSV",
-            tuple(columns.values()),
-            read,
-            *names.stated_clock(_stated_numbers(above, dialect)),
-            place_name="line",
-        )
-    ]
+def read_columns(layout: Layout, headings: Sequence[str], most_rows: int) -> Floats:
+    """Whole columns of a small table, by their headings in any letter case."""
+    path, known = layout.rows.path, [heading.lower() for heading in layout.headings]
+    for heading in headings:
+        if (count := known.count(heading.lower())) != 1:
+            raise InputError(f"{path}: needs one column {heading!r}, and has {count}")
+    rows = np.empty((0, len(headings)))
+    for block in layout.rows.read([known.index(heading.lower()) for heading in headings]):
+        if len(bad := np.argwhere(~np.isfinite(block.values))):
+            row, column = bad[0]
+            raise InputError(
+                f"{path}, line {block.places[row]}: {headings[column]!r} is empty or not a number"
+            )
+        rows = np.vstack([rows, block.values])
+        limits.refuse_over(path, len(rows), most_rows, "rows or more")
+    return rows
 
 
 def _dialect(path: Path, head: list[str]) -> tuple[Dialect, list[Cells]]:
@@ -81,9 +120,9 @@ def _is_data(row: Cells, numeric: list[int], dialect: Dialect, keyed: bool) -> b
     return 2 * sum(dialect.number(_at(row, column)) is not None for column in numeric) >= len(numeric)
 
 
-def _columns(rows: Rows, above: list[Cells], numeric: list[int], keyed: bool) -> dict[int, Channel]:
-    """The channels, by their cell in a row."""
-
+def _headings_and_units(
+    rows: Rows, above: list[Cells], numeric: list[int], keyed: bool
+) -> tuple[Cells, Cells]:
     def share(row: Cells) -> float:
         return sum(bool(_at(row, column)) for column in numeric) / len(numeric)
 
@@ -111,15 +150,7 @@ def _columns(rows: Rows, above: list[Cells], numeric: list[int], keyed: bool) ->
         )
     if unit_row and names.key_of(unit_row[0]) in _UNIT_KEYS:
         unit_row = ["", *unit_row[1:]]
-    # A named column with no numbers is kept: its phase must not be taken for one that was never measured.
-    named = [
-        k for k, cell in enumerate(name_row[: rows.width]) if names.meanings(Channel(*names.split_unit(cell)))
-    ]
-    columns = {}
-    for number, column in enumerate(sorted({*numeric, *named}), 1):
-        name, unit = names.split_unit(_at(name_row, column))
-        columns[column] = Channel(name or f"column {number}", unit or _at(unit_row, column).strip("[]()"))
-    return columns
+    return name_row, unit_row
 
 
 def _stated_numbers(above: list[Cells], dialect: Dialect) -> Iterator[tuple[str, float, str]]:

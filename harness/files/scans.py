@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,13 +11,14 @@ from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
 from analysis.rating import Rating
 from analysis.response import OperatingPoint, Response
-from harness.files import limits
-from harness.files.csv_layout import HEAD_LINES, read_csv
-from harness.files.text import chunks, small_file_lines
+from harness.files import limits, own_scan
+from harness.files.csv_layout import find_layout, head_of, read_columns
+from harness.files.text import small_file_lines
 
-SCAN_FORMATS = ("ztool", "imtb")
+# The median size of any converter's admittance. Outside it, a base is in the wrong unit.
+PLAUSIBLE_PU = (0.02, 200)
 # Z-tool's q axis lags d. The same signs convert both ways.
-ZTOOL_SIGNS = np.array([[1, -1], [-1, 1]])
+_ZTOOL_SIGNS = np.array([[1, -1], [-1, 1]])
 _ZTOOL_FIELD = re.compile(r"\(([^()]*j)\)", re.IGNORECASE)
 
 
@@ -30,23 +30,41 @@ class AdmittanceScan:
     format: str
     frequency_hz: Floats
     admittance_s: Complexes
+    # Only gridbench's own exports hold these. The response has its operating point and uncertainty.
+    rating: Rating | None = None
+    stored: Response | None = None
 
     def response(self, rating: Rating, operating_point: OperatingPoint | None = None) -> Response:
+        if self.stored is not None:
+            if rating != self.rating or operating_point is not None:
+                raise InputError(
+                    f"{self.name} holds its own operating point and rating ({self.rating}): give no others"
+                )
+            return self.stored
         if operating_point is None:
             raise InputError(f"{self.name}: the scan holds no operating point. Give --operating-point V,P,Q")
-        return Response(
-            rating.f0_hz, self.frequency_hz, self.admittance_s * rating.impedance_ohm, operating_point
-        )
+        admittance_pu = self.admittance_s * rating.impedance_ohm
+        size_pu = np.median(np.linalg.norm(admittance_pu, 2, axis=(1, 2)))
+        if not PLAUSIBLE_PU[0] < size_pu < PLAUSIBLE_PU[1]:
+            raise InputError(
+                f"{self.name}: the admittance is about {size_pu:.3g} pu, which does not fit "
+                f"--s-base {rating.s_base_va:g} and --v-base {rating.v_base_v:g} (in VA and V)"
+            )
+        return Response(rating.f0_hz, self.frequency_hz, admittance_pu, operating_point)
 
 
 def scan_format(path: str | os.PathLike[str]) -> str | None:
     """Which tool's scan a file is, by its header. None for anything else."""
+    path = Path(path)
     try:
-        limits.check_file(Path(path))
-        with closing(chunks(Path(path))) as source:
-            head = next(source, (1, []))[1][:HEAD_LINES]
+        limits.check_file(path)
+        if path.suffix.lower() == ".mat":
+            return "gridbench" if own_scan.is_own_matlab(path) else None
+        head = head_of(path)
     except InputError:
         return None
+    if any(own_scan.VERSION_KEY in line.lower() for line in head):
+        return "gridbench"
     if any("zdut_dq_11_re" in line.lower() for line in head):
         return "imtb"
     if any(len(_ZTOOL_FIELD.findall(line)) > 1 for line in head):
@@ -62,6 +80,10 @@ def read_scan(path: str | os.PathLike[str], format: str | None = None) -> Admitt
         return _tidy(path, format, *_read_ztool(path))
     if format == "imtb":
         return _tidy(path, format, *_read_imtb(path))
+    if format == "gridbench":
+        rating, stored = own_scan.read_own_scan(path)
+        admittance_s = stored.admittance_pu / rating.impedance_ohm
+        return AdmittanceScan(str(path), format, stored.frequency_hz, admittance_s, rating, stored)
     raise InputError(f"{path}: not a dq scan from Z-tool or IMTB, nor one that gridbench exported")
 
 
@@ -85,27 +107,18 @@ def _read_ztool(path: Path) -> tuple[Floats, Complexes]:
         rows.append(row)
         limits.refuse_over(path, len(rows), limits.MAX_SCAN_FREQUENCIES, "frequencies or more")
     table = np.array(rows, dtype=complex).reshape(-1, 5)
-    return table[:, 0].real, table[:, 1:].reshape(-1, 2, 2) * ZTOOL_SIGNS
+    return table[:, 0].real, table[:, 1:].reshape(-1, 2, 2) * _ZTOOL_SIGNS
 
 
-def read_named_columns(path: Path, headings: list[str]) -> Floats:
-    (table,) = read_csv(path)
-    known = [channel.name.lower() for channel in table.channels]
-    for heading in headings:
-        if known.count(heading.lower()) != 1:
-            raise InputError(f"{path}: needs one column {heading!r}, and has {known.count(heading.lower())}")
-    rows = np.empty((0, len(headings)))
-    for block in table.read([known.index(heading.lower()) for heading in headings]):
-        if len(bad := np.argwhere(~np.isfinite(block.values))):
-            raise table.error_at(block.places[bad[0, 0]], f"{headings[bad[0, 1]]!r} is empty or not a number")
-        rows = np.vstack([rows, block.values])
-        limits.refuse_over(path, len(rows), limits.MAX_SCAN_FREQUENCIES, "frequencies or more")
-    return rows
+def ztool_text(frequency_hz: Floats, admittance_s: Complexes) -> str:
+    rows = np.column_stack([frequency_hz, (admittance_s * _ZTOOL_SIGNS).reshape(-1, 4)])
+    lines = ("\t".join(f" ({field.real:.18e}{field.imag:+.18e}j)" for field in row) for row in rows)
+    return "\n".join(["f\tPCC-1_d\tPCC-1_q", *lines, ""])
 
 
 def _read_imtb(path: Path) -> tuple[Floats, Complexes]:
     entries = [f"Zdut_dq_{entry}_{part}" for entry in ("11", "12", "21", "22") for part in ("re", "im")]
-    rows = read_named_columns(path, ["f", *entries])
+    rows = read_columns(find_layout(path), ["f", *entries], limits.MAX_SCAN_FREQUENCIES)
     impedance_ohm = (rows[:, 1::2] + 1j * rows[:, 2::2]).reshape(-1, 2, 2)
     if len(singular := np.flatnonzero(np.linalg.det(impedance_ohm) == 0)):
         raise InputError(f"{path}: the impedance at {rows[singular[0], 0]:g} Hz has no inverse")

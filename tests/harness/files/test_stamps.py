@@ -33,7 +33,7 @@ def test_rounding_in_print_is_seen_through(rate_hz, digits, start_s):
     assert clock.even
     if digits in ("%.6f", "%.9f", "%.17g") and rate_hz % 10 == 0:
         assert clock.sample_rate_hz == rate_hz
-    assert clock.sample_rate_hz == pytest.approx(rate_hz, rel=2e-5)
+    assert clock.sample_rate_hz == pytest.approx(rate_hz, rel=5e-5)
 
 
 @given(

@@ -1,0 +1,77 @@
+"""`gridbench analyze` and `gridbench step` as functions."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from analysis.errors import InputError
+from analysis.rating import Rating
+from analysis.recording import SensorTolerances
+from analysis.response import OperatingPoint
+from harness.assessment import Result, assess_jump, assess_recordings, assess_response, assess_run
+from harness.assessment.files import EXACT_SENSORS, ImpedanceInData
+from harness.code_file import load_code
+from harness.files import ChannelOptions, read_recording, read_scan, scan_format
+from harness.files.recording import AS_IT_IS
+from harness.run_folder import RunFolder
+
+AnyPath = str | os.PathLike[str]
+
+
+def analyze(
+    files: AnyPath | Iterable[AnyPath],
+    rating: Rating | None = None,
+    *,
+    code: str | Path | None = None,
+    tones_hz: Sequence[float] | None = None,
+    impedance_in_data: ImpedanceInData = "none",
+    channels: ChannelOptions = AS_IT_IS,
+    tolerances: SensorTolerances = EXACT_SENSORS,
+    operating_point: OperatingPoint | None = None,
+) -> Result:
+    """Judges a run folder, the waveform files of one scan, or one admittance scan. Raises InputError."""
+    paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
+    loaded = load_code(code) if code else None
+    for_waveforms = tones_hz is not None or (channels, tolerances) != (AS_IT_IS, EXACT_SENSORS)
+    if whole := [path for path in paths if path.is_dir() or scan_format(path)]:
+        if len(paths) > 1 or for_waveforms:
+            raise InputError(f"{whole[0]} is complete: give it alone, with no tones, channels or tolerances")
+        if whole[0].is_dir():
+            if rating or operating_point or impedance_in_data != "none":
+                raise InputError(f"{whole[0]} is a run folder, which holds its own set-up: give only a code")
+            return assess_run(RunFolder(whole[0]), loaded)
+        scan = read_scan(whole[0])
+        rating = _required(rating or scan.rating)
+        return assess_response(
+            whole[0].name, scan.response(rating, operating_point), rating, loaded, impedance_in_data
+        )
+    if operating_point:
+        raise InputError("an operating point does not apply to waveforms, which show their own")
+    rating = _required(rating)
+    recordings = [read_recording(path, channels, rating) for path in paths]
+    return assess_recordings(recordings, rating, loaded, tones_hz, impedance_in_data, tolerances)
+
+
+def analyze_step(
+    file: AnyPath,
+    rating: Rating,
+    *,
+    code: str | Path | None = None,
+    impedance_in_data: ImpedanceInData | None = None,
+    jump: float | None = None,
+    channels: ChannelOptions = AS_IT_IS,
+    tolerances: SensorTolerances = EXACT_SENSORS,
+) -> Result:
+    """Measures the first jump in a waveform file. A pass or a fail needs `code` and `impedance_in_data`."""
+    loaded = load_code(code) if code else None
+    return assess_jump(
+        read_recording(file, channels, rating), rating, loaded, impedance_in_data, jump, tolerances
+    )
+
+
+def _required(rating: Rating | None) -> Rating:
+    if rating is None:
+        raise InputError(
+            "a file does not hold the device's rating: give Rating(f0_hz=, s_base_va=, v_base_v=)"
+        )
+    return rating
