@@ -4,13 +4,14 @@ import cmath
 import functools
 import inspect
 import math
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
 import numba
 import numpy as np
 from numba.core.errors import NumbaError
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
@@ -22,8 +23,20 @@ from controllers.small_signal import terminal_slopes
 _MAX_RATE_TIMES_STEP = 1.0
 _MAX_SUBSTEPS = 1000
 _HISTORY = 3  # The source between two samples is a cubic through the newest four.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz"}}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract", "arcp", "nsz"},
+    "forceinline": True,
+}
 _compilable: set[Callable[..., Any]] = set()
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _as_pointer(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
+
+    return numba.types.voidptr(address), generate
 
 
 def _make_compilable(function: Callable[..., Any]) -> None:
@@ -46,6 +59,7 @@ def _integrator(equations: Equations) -> Callable[..., None]:
 
     def integrate(
         x: Floats,
+        scratch: Floats,
         p: Any,
         source: Complexes,
         grid: complex,
@@ -60,7 +74,9 @@ def _integrator(equations: Equations) -> Callable[..., None]:
         substeps = len(weights) // 2
         h = step_s / substeps
         impedance = complex(p.rc_pu, p.xc_pu) + grid
-        trial, slope, total = np.empty(n), np.empty(n), np.empty(n)
+        # Views with no reference count: keeping one would take longer than the equations themselves.
+        views = numba.carray(_as_pointer(scratch.ctypes.data), (3, n), np.float64)
+        trial, slope, total = views[0], views[1], views[2]
         for j in range(n):
             trial[j] = x[j]
         i = trial_i = total_i = slope_i = complex(x[n], x[n + 1])
@@ -112,6 +128,14 @@ def _fastest_rate_per_s(model: Model) -> float:
     return float(np.abs(np.linalg.eigvals(matrix)).max())
 
 
+def _cause(error: NumbaError) -> str:
+    """The innermost complaint and its line, out of numba's pages."""
+    report = str(error)
+    place = re.search(r'File "([^"]+)", line (\d+)', report)
+    complaint = re.split(r"Failed in nopython mode.*", report[: place.start()] if place else report)[-1]
+    return complaint.strip().partition("\n")[0] + (f" ({place[1]}, line {place[2]})" if place else "")
+
+
 class ModelConverter:
     """A `Converter` that follows a Model, by fourth-order Runge-Kutta steps as short as its modes need.
 
@@ -140,9 +164,9 @@ class ModelConverter:
         try:
             self.advance(np.empty(0, complex), 0j)
         except NumbaError as error:
-            lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-            cause = next((line for line in lines if not line.startswith("Failed in")), lines[0])
-            raise InputError(f"numba cannot compile the equations of {model.name}: {cause}") from error
+            raise InputError(
+                f"numba cannot compile the equations of {model.name}: {_cause(error)}"
+            ) from error
 
     def set_references(self, p_pu: float, reactive_pu: float) -> None:
         self._model = self._model.with_parameters(
@@ -172,6 +196,7 @@ class ModelConverter:
         voltage, current = np.empty(count, complex), np.empty(count, complex)
         self._integrate(
             self._x,
+            np.zeros(3 * len(self._x)),
             self._model.parameters,
             source,
             complex(grid_pu or 0),

@@ -5,7 +5,6 @@ import math
 import re
 import threading
 import time
-from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import pyvisa
@@ -13,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 from pyvisa import rname
 
 from analysis.settings import Settings
-from instruments.addresses import network_resource
+from instruments.addresses import network_resource, serial_resource
 from instruments.errors import BenchFault
 
 _MAX_QUEUED_ERRORS = 40
@@ -92,9 +91,7 @@ class ScpiInstrument:
         if isinstance(address, rname.TCPIPInstr):
             return (network_resource(address.host_address, address.lan_device_name),)
         if isinstance(address, rname.ASRLInstr):
-            port = address.board
-            port = str(Path(port).resolve()) if port.startswith("/") else port.upper().removeprefix("COM")
-            return (f"serial:{port}",)
+            return (serial_resource(address.board),)
         if isinstance(address, rname.USBInstr):
             return (f"usb:{address.serial_number.upper()}",)
         return (str(address).upper(),)

@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 import numpy as np
 import psutil
+from google.protobuf.wrappers_pb2 import BytesValue  # type: ignore[import-untyped]
 from nidaqmx._stubs import nidaqmx_pb2
 from nidaqmx.constants import RegenerationMode, TaskMode, WDTTaskAction
 from nidaqmx.utils import unflatten_channel_string
@@ -23,6 +24,7 @@ from instruments.virtual.wiring import Wiring
 
 _SERVICE = nidaqmx_pb2.DESCRIPTOR.services_by_name["NiDAQmx"]
 _UNSUPPORTED = (-200452, "The stand-in does not have this property.")
+_READ_ARRAY_TAG = bytes([nidaqmx_pb2.ReadAnalogF64Response.READ_ARRAY_FIELD_NUMBER << 3 | 2])
 Reply = dict[str, Any] | None
 
 
@@ -89,7 +91,7 @@ class DaqStandIn:
                         return reply_type()
                     subject = self._task(request) if hasattr(request, "task") else context.peer()
                     fields = call(request, subject)
-                return reply_type(**(fields or {}))
+                return fields if isinstance(fields, reply_type) else reply_type(**(fields or {}))
             except CardError as error:
                 context.set_trailing_metadata([("ni-error", str(error.args[0]))])
                 return context.abort(grpc.StatusCode.UNKNOWN, error.args[1])
@@ -174,9 +176,13 @@ class DaqStandIn:
             raise CardError(*_UNSUPPORTED)
         self.card.reserve(task)
 
-    def _read(self, request: Any, task: Task) -> Reply:
+    def _read(self, request: Any, task: Task) -> Any:
         samples_v = self.card.read(task, request.num_samps_per_chan, request.timeout)
-        return {"read_array": samples_v.ravel().tolist(), "samps_per_chan_read": samples_v.shape[1]}
+        # Packed doubles are bytes on the wire. Setting them one by one would not keep up with 2 MS/s.
+        packed = BytesValue(value=samples_v.astype("<f8").tobytes()).SerializeToString()
+        reply = nidaqmx_pb2.ReadAnalogF64Response.FromString(_READ_ARRAY_TAG + packed[1:])
+        reply.samps_per_chan_read = samples_v.shape[1]
+        return reply
 
     def _write(self, request: Any, task: Task) -> Reply:
         self.card.write(task, np.array(request.write_array).reshape(len(task.channels), -1))

@@ -71,7 +71,7 @@ class RtBoxStandIn:
             _PATHS.impedance: (2, self._set_impedance),
             _PATHS.stimulus: (STIMULUS_WIDTH, self._set_stimulus),
         }
-        self._methods: dict[str, Callable[..., Any]] = {
+        self.methods: dict[str, Callable[..., Any]] = {
             "hostname": lambda: f"rtbox-{VIRTUAL_MARK}",
             "serials": lambda: {"rtboxType": f"RT Box {self.generation}", "firmwareVersion": "3.0.3"},
             "load": self._load,
@@ -128,7 +128,7 @@ class RtBoxStandIn:
 
     def _call(self, name: str, arguments: tuple[Any, ...]) -> str:
         try:
-            method = self._methods.get(name.removeprefix("rtbox.")) if name.startswith("rtbox.") else None
+            method = self.methods.get(name.removeprefix("rtbox.")) if name.startswith("rtbox.") else None
             if method is None:
                 raise xmlrpc.client.Fault(-32601, "unknown method")
             try:

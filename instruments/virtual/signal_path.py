@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from analysis.arrays import Complexes, Floats
 from analysis.frames import PHASE_AXES
@@ -29,11 +28,11 @@ class Amplifier:
         if settings.amplifier_lag_s:
             time_constants = np.arange(0, 8, step_s / (settings.amplifier_lag_s + step_s / 2))
             kernel = np.convolve(kernel, np.exp(-time_constants))
-        # One column for each step within a sample, oldest sample first.
-        taps = np.pad(kernel, (0, -len(kernel) % steps)).reshape(-1, steps)[::-1]
+        # One row for each step within a sample.
+        taps = np.pad(kernel, (0, -len(kernel) % steps)).reshape(-1, steps).T
         gain = (1 + settings.amplifier_gain_error_percent / 100) * (-1 if settings.reversed_amplifier else 1)
-        self._taps: Floats = gain * taps / taps.sum(axis=0)
-        self._history = np.zeros((3, len(taps) - 1))
+        self._taps: Floats = gain * taps / taps.sum(axis=1, keepdims=True)
+        self._history = np.zeros((3, taps.shape[1] - 1))
         axes = 2 / 3 * PHASE_AXES[[0, 2, 1] if settings.swapped_phases else [0, 1, 2]]
         self._to_alpha_beta_zero = np.array([axes.real, axes.imag, np.full(3, 1 / 3)])
 
@@ -41,8 +40,11 @@ class Amplifier:
         """The space vector and the zero sequence at each step."""
         samples = np.hstack([self._history, self._to_alpha_beta_zero @ reference_pu])
         self._history = samples[:, reference_pu.shape[1] :]
-        windows = np.ascontiguousarray(sliding_window_view(samples, len(self._taps), axis=1))
-        alpha, beta, zero = (windows @ self._taps).reshape(3, -1)
+        parts = np.empty((3, reference_pu.shape[1], len(self._taps)))
+        for part, row in zip(parts, samples, strict=True):
+            for step, taps in enumerate(self._taps):
+                part[:, step] = np.convolve(row, taps, "valid")
+        alpha, beta, zero = parts.reshape(3, -1)
         return self._distorted(alpha, beta), zero
 
     def _distorted(self, alpha: Floats, beta: Floats) -> Complexes:
@@ -99,8 +101,7 @@ class Sensors:
         self._history = signals[:, signals_pu.shape[1] :]
         # Drawn sample by sample, so that the noise does not depend on the size of the blocks.
         samples: Floats = self._noise.normal(0, self._noise_pu, (count, 6)).T + self._offset_pu
-        windows = sliding_window_view(signals, len(_INTERPOLATION_NODES), axis=1)
         for channel, wire in enumerate(self._wiring):
-            taken = windows[wire, self._first[channel] :: self._steps][:count]
-            samples[channel] += np.einsum("ij,j->i", taken, self._weights[channel])
+            between = np.correlate(signals[wire, self._first[channel] :], self._weights[channel])
+            samples[channel] += between[:: self._steps][:count]
         return samples
