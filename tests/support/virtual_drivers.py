@@ -1,6 +1,7 @@
 """The real drivers on a virtual bench, with nothing of the session in between."""
 
 import contextlib
+import io
 
 import numpy as np
 
@@ -88,3 +89,11 @@ def virtual_drivers(device=DROOP, **settings):
     bench = VirtualBench(VirtualSettings(**settings), RATING, device)
     with bench, contextlib.ExitStack() as cleanup:
         yield Drivers(bench, cleanup)
+
+
+def type_at_terminal(monkeypatch, text):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr("sys.stdin", Terminal(text))

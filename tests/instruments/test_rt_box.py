@@ -1,0 +1,189 @@
+"""The RT Box driver over XML-RPC, against the stand-in, and the C code for the user's model."""
+
+import io
+import shutil
+import subprocess
+import xmlrpc.client
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from analysis.errors import InputError
+from analysis.frames import space_vector, three_phases
+from analysis.stimulus import MAX_TONES, Carrier, Stimulus, Tones
+from instruments.errors import BenchFault
+from instruments.rt_box.link import _Transport
+from instruments.rt_box.model import STIMULUS_WIDTH, stimulus_values
+from tests.support.virtual_drivers import IDEAL, virtual_drivers
+
+
+@pytest.fixture
+def drivers():
+    with virtual_drivers(kind="controller", **IDEAL) as drivers:
+        yield drivers
+
+
+def tones(count, seed=0):
+    amplitudes = 0.002 * np.random.default_rng(seed).normal(size=(2, count, 2)) @ [1, 1j]
+    return Tones(10.0 * np.arange(1, count + 1), *amplitudes)
+
+
+def test_a_stimulus_starts_within_the_range_and_keeps_its_tones(drivers):
+    drivers.energise()
+    stimulus = Stimulus(0.9, 0.1, tones(3), fade_s=0)
+    start = drivers.waveform.play(stimulus)
+    block = drivers.acquisition.read_block()
+    magnitude = np.abs(space_vector(block.raw[:, :3])) / 326.6
+    assert block.first + np.argmax(magnitude < 0.95) in start
+    # The amplifier's lag takes 0.07 % at 60 Hz.
+    expected = 0.9993 * stimulus.at(np.arange(50, 1000) / 1e4 - 5.5e-4)[0]
+    assert magnitude[50:] == pytest.approx(expected, abs=3e-4)
+
+
+def test_more_tones_than_the_model_takes_are_refused(drivers):
+    drivers.energise()
+    with pytest.raises(BenchFault, match="at most 64 tones"):
+        drivers.waveform.play(Stimulus(tones=tones(MAX_TONES + 1)))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("input_overflow", "overwrote 1 unread"), ("rt_box_restart", "restarted")]
+)
+def test_a_break_in_the_samples_is_a_fault(drivers, fault, message):
+    drivers.energise()
+    drivers.bench.inject(fault, at_s=drivers.bench.state().time_s + 0.2)
+    with pytest.raises(BenchFault, match=message):
+        drivers.read(0.5)
+
+
+def test_a_capture_that_the_box_cuts_short_is_noticed(drivers):
+    box = drivers.bench.rt_box
+    whole = box.methods["getCaptureData"]
+    box.methods["getCaptureData"] = lambda path: whole(path) | {"data": whole(path)["data"][:600]}
+    drivers.acquisition.start_stream(with_waveform=False)
+    with pytest.raises(BenchFault, match="fit the box's transfer buffer"):
+        drivers.acquisition.read_block()
+
+
+def test_a_model_that_stands_still_times_out(drivers):
+    box = drivers.another("rt-box", timeout_s=0.3)
+    box.start_stream(with_waveform=False)
+    counter = box.link.call("queryCounter")
+    box.read_block()
+    drivers.bench.rt_box.methods["queryCounter"] = lambda: counter
+    with pytest.raises(BenchFault, match="filled no block"):
+        box.read_block()
+
+
+def test_a_box_that_does_not_answer_times_out(drivers):
+    with drivers.bench.plant.lock, pytest.raises(BenchFault, match=r"does not answer.*timed out"):
+        drivers.another("rt-box", timeout_s=0.05).set_output(False)
+
+
+def test_the_model_file_is_loaded_once_and_started(drivers, tmp_path):
+    path = tmp_path / "model.elf"
+    with pytest.raises(InputError, match="does not exist"):
+        drivers.another("rt-box", model_file=path)
+    path.write_bytes(bytes(range(256)))
+    box = drivers.another("rt-box", model_file=path)
+    box.connect()
+    assert drivers.bench.rt_box.loaded != path.read_bytes()
+    box.prepare_source()
+    box.set_closed(True)
+    box.start_stream(with_waveform=True)
+    assert drivers.bench.rt_box.loaded == path.read_bytes()
+    assert box.is_closed()
+
+
+def test_a_stopped_model_is_off_and_only_a_run_starts_it(drivers):
+    box = drivers.source
+    box.link.stop()
+    for switch in (box.set_running, box.set_output, box.set_closed):
+        switch(False)
+    box.zero_output()
+    assert not any([box.output_is_on(), box.is_running(), box.is_closed(), box.trips()])
+    assert box.cpu_load_percent() == ()
+    with pytest.raises(BenchFault, match="Simulation is not running"):
+        box.start_stream(with_waveform=False)
+    box.prepare_source()
+    assert box.link.model_state() == "running"
+
+
+def test_a_model_that_ended_in_an_error_is_a_trip_and_is_not_restarted(drivers):
+    drivers.bench.rt_box.status = "error"
+    assert drivers.source.trips() == ("the model stopped with an error",)
+    with pytest.raises(BenchFault, match="restart it by hand"):
+        drivers.source.prepare_source()
+
+
+def test_a_missing_block_is_named(drivers):
+    with pytest.raises(BenchFault, match=r"without Grid/Relay; it has Contactor, Impedance"):
+        drivers.another("rt-box", blocks={"source": "Grid/Relay"}).prepare_source()
+
+
+@pytest.mark.parametrize("generation", [1, 2])
+def test_the_cpu_load_is_read_from_either_kind_of_reply(generation):
+    with virtual_drivers(kind="controller", rt_box_generation=generation) as drivers:
+        assert drivers.source.cpu_load_percent() == pytest.approx([40])
+
+
+@given(
+    st.lists(st.lists(st.floats(allow_nan=False) | st.integers(-9, 9), min_size=3, max_size=3), max_size=4)
+)
+def test_a_capture_reads_as_the_standard_parser_reads_it(rows):
+    reply = xmlrpc.client.dumps(({"sampleTime": 1e-4, "data": rows, "triggerCount": 7},), methodresponse=True)
+    (capture,) = _Transport(1).parse_response(io.BytesIO(reply.encode()))
+    assert capture | {"data": capture["data"].tolist()} == xmlrpc.client.loads(reply)[0][0]
+
+
+PLAYER = """
+#include <stdio.h>
+#include "grid_source.h"
+
+int main(void) {
+    static GridSource grid;
+    double stimulus[GRID_STIMULUS_WIDTH], v[3];
+    int steps, k;
+    grid_source_start(&grid);
+    while (scanf("%d", &steps) == 1) {
+        for (k = 0; k < GRID_STIMULUS_WIDTH; k++) if (scanf("%lf", &stimulus[k]) != 1) return 1;
+        while (steps--) {
+            grid_source_step(&grid, stimulus, 60, 1e-4, v);
+            printf("%.12f %.12f %.12f %.0f\\n", v[0], v[1], v[2], grid_source_counter(&grid, 1));
+        }
+    }
+    return 0;
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_the_c_code_makes_the_same_voltage_as_a_daq(tmp_path):
+    (tmp_path / "player.c").write_text(PLAYER, encoding="utf-8")
+    folder = Path(__file__).parents[2] / "examples" / "rt-box"
+    build = ["cc", "-std=c99", "-Wall", "-Werror", f"-I{folder}", "player.c", "-o", "player", "-lm"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    script = [
+        (300, Stimulus(fade_s=0.02)),
+        (50, Stimulus(tones=tones(MAX_TONES), fade_s=0.03)),
+        (900, Stimulus(1.02, tones=tones(5, seed=1), fade_s=0.01)),  # while the last is still fading in
+        (100, Stimulus(0.97, -0.17, fade_s=0)),
+        *[(40, Stimulus(level, fade_s=0.006)) for level in (0.8, 0.6, 0.4, 0.2, 0.0)],
+    ]
+    carrier, expected, lines = Carrier(60, 10e3), [], []
+    for serial, (steps, stimulus) in enumerate(script, start=1):
+        carrier.play(stimulus)
+        expected.append(three_phases(carrier.next(steps)))
+        values = stimulus_values(stimulus, serial)
+        half_written = [serial + 1, *[9] * (STIMULUS_WIDTH - 2), serial]
+        lines += [" ".join(map(str, [steps - 1, *values])), " ".join(map(str, [1, *half_written]))]
+
+    played = subprocess.run(
+        [tmp_path / "player"], input="\n".join(lines), capture_output=True, encoding="ascii"
+    )
+    rows = np.loadtxt(io.StringIO(played.stdout))
+    assert rows[:, :3] == pytest.approx(np.vstack(expected), abs=1e-9)
+    assert (np.diff(rows[:, 3]) == 1).all()
