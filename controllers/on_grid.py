@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -21,11 +22,13 @@ from analysis.stability.system import (
     in_use,
     jacobian,
 )
+from analysis.stability.transient import Transient, simulate
 from controllers.model import Model
 from controllers.small_signal import dispatch, terminal_slopes
 
 _LINE_PARAMETERS = ("scr", "x_over_r", "compensation")
 _POWER_RAMP = (0, 0.4, 0.7, 0.9, 1)
+_STEP_PU = 0.05
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,8 @@ class OnGrid:
             matrix = jacobian(equations, rest)
             used = in_use(matrix)
             # An odd number of real unstable modes marks the far side of the power-angle curve.
-            if self.near or np.linalg.slogdet(-matrix[np.ix_(used, used)]).sign >= 0:
+            meant = self.near and np.allclose(rest, self._guess(), atol=0.05)
+            if meant or np.linalg.slogdet(-matrix[np.ix_(used, used)]).sign >= 0:
                 return rest, matrix
         # One leap can miss at high power, so raise it from no load.
         rest = self._guess()
@@ -131,4 +135,19 @@ class OnGrid:
             matrix=matrix[np.ix_(used, used)],
             operating_point={**point, "angle_deg": math.degrees(cmath.phase(voltage))},
             residual=float(abs(self.equations()(rest)).max()),
+        )
+
+    def step_response(self, duration_s: float = 1.0) -> Transient:
+        """The power reference rises by 5 % of the rating."""
+        equations = self.with_parameters(p_ref_pu=self.model.parameters.p_ref_pu + _STEP_PU).equations()
+        line, first = self.line, len(self.model.states)
+
+        def terminals(z: Floats) -> tuple[complex, complex]:
+            current, slope = complex(*z[first : first + 2]), complex(*equations(z)[first : first + 2])
+            drop = line.series_pu * current + line.series_pu.imag * slope / (2 * math.pi * line.f0_hz)
+            return self.grid_v_pu + complex(*z[first + 2 :]) + drop, current
+
+        description = f"p_ref_pu rises by {_STEP_PU:g}"
+        return simulate(
+            description, equations, partial(jacobian, equations), self.at_rest()[0], terminals, duration_s
         )

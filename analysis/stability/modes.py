@@ -1,7 +1,7 @@
 """A system's modes: eigenvalues, participation factors, and sensitivity to its parameters."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ POOR_DAMPING = 0.1
 # A mode that decays more slowly than this, in 1/s, cannot be told from one that does not decay.
 MARGINAL_PER_S = 1e-6
 _RELATIVE_STEP = 1e-3
+_RINGING = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +68,14 @@ class Modes:
     def stable(self) -> bool:
         return self.modes[0].decays
 
-    @property
-    def critical(self) -> Mode:
-        """The fastest to grow, or else the least damped of those that decay about as slowly as any."""
-        if not self.stable:
-            return self.modes[0]
-        slow = [mode for mode in self.modes if mode.eigenvalue.real >= 20 * self.modes[0].eigenvalue.real]
-        return min(slow, key=lambda mode: round(mode.damping, 6))
+
+def most_critical(modes: Sequence[Mode]) -> Mode:
+    """The fastest to grow, else the least damped of the poorly damped, else the slowest to ring down."""
+    if not modes[0].decays:
+        return modes[0]
+    if poor := [mode for mode in modes if mode.poorly_damped]:
+        return min(poor, key=lambda mode: mode.damping)
+    return next((mode for mode in modes if mode.damping < _RINGING), modes[0])
 
 
 def eigenvalues(linearisation: Linearisation) -> Complexes:

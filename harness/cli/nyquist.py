@@ -1,0 +1,67 @@
+"""gridbench nyquist"""
+
+from pathlib import Path
+
+import click
+
+from harness.cli.judging import f0_option, s_base_option, v_base_option
+from harness.cli.output import finish, json_option
+from harness.cli.stability_output import line_options, lines, report_option, save
+from harness.stability.nyquist_study import ASSUMPTIONS, study_nyquist
+
+
+@click.command()
+@click.argument("device")
+@click.argument("grid", required=False)
+@click.option(
+    "--format",
+    type=click.Choice(["ztool", "imtb"], case_sensitive=False),
+    help="The tool that wrote the scan files.",
+)
+@line_options
+@click.option("--step", type=int, metavar="N", help="Which scan of a run with several operating points.")
+@f0_option
+@s_base_option
+@v_base_option
+@report_option
+@json_option
+def command(
+    device: str,
+    grid: str | None,
+    format: str | None,
+    scr: float | None,
+    x_over_r: float | None,
+    compensation: float | None,
+    step: int | None,
+    f0: float | None,
+    s_base: float | None,
+    v_base: float | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """Stability of a scanned device on a grid.
+
+    DEVICE is a run folder, a Z-tool or IMTB file, or a model. GRID is a scan too; without it, --scr gives a
+    line. The exit status is 0 for stable, 1 for unstable, and 3 when the data cannot decide.
+    """
+    study = study_nyquist(
+        device,
+        grid,
+        scr=scr,
+        x_over_r=x_over_r,
+        compensation=compensation or 0.0,
+        format=format,
+        step=step,
+        f0_hz=f0,
+        s_base_va=s_base,
+        v_base_v=v_base,
+    )
+    payload = study.to_dict()
+    if out or not as_json:
+        from harness.reports.nyquist import render_nyquist
+
+        save(out, f"nyquist-{Path(device).stem}", payload, render_nyquist(study))
+    text = [study.headline, *(f"  {doubt}" for doubt in study.doubts), *lines(study.facts())]
+    text += ["The scan is from a virtual bench, not from hardware."] * study.virtual
+    text += ["Assumed:", *(f"  {assumption}" for assumption in ASSUMPTIONS)]
+    finish(payload, as_json, *text, verdict=study.verdict)

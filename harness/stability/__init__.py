@@ -1,0 +1,1 @@
+"""The stability studies as users ask for them: from files and names to findings."""

@@ -1,0 +1,237 @@
+"""A scanned device on a grid: reads both, and gathers the verdict, the margins and the limits."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from analysis.checks import Verdict
+from analysis.errors import InputError
+from analysis.response import OperatingPoint
+from analysis.stability.grid import Adjusted, Admittance, Grid, LineGrid, MeasuredGrid, fundamental
+from analysis.stability.margins import Limit, Margins, loci, margins, non_passive_bands, stable_until
+from analysis.stability.nyquist import Encirclement, encirclement
+from harness.json_text import CONVENTIONS
+from harness.stability.scan_source import Source, read_source
+
+ASSUMPTIONS = (
+    "The device is stable on a stiff source, and the grid with its terminals open.",
+    "The operating point stays as scanned: the grid's source makes up the drop across its impedance.",
+    "Device and grid are given on the same dq axes, and disturbances are small.",
+    "Above the last tone both are passive, and no mode hides below the first or between two tones.",
+)
+_STRONGEST_SCR, _WEAKEST_SCR = 50.0, 1.0
+# The search's reach where no rating gives an SCR, as multiples of the grid's impedance.
+_LEAST_SCALE, _MOST_SCALE = 0.1, 10.0
+_MOST_COMPENSATION = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class NyquistStudy:
+    """`stable` is None when the data cannot decide; `doubts` then says why."""
+
+    device: Admittance
+    # Without the series capacitor that `compensation` adds.
+    line: Grid
+    grid_name: str
+    compensation: float = 0.0
+    f0_hz: float | None = None
+    # Of the device's rating. With none known, the data is in siemens and the grid has no SCR.
+    per_unit: bool = True
+    operating_point: OperatingPoint | None = None
+    virtual: bool = False
+
+    def grid(self, scale: float = 1.0, compensation: float | None = None) -> Grid:
+        scaled = Adjusted(self.line, scale)
+        if not (share := self.compensation if compensation is None else compensation):
+            return scaled
+        if self.f0_hz is None:
+            raise InputError("series compensation needs the rated frequency: give --f0")
+        return scaled.compensated(share, self.f0_hz)
+
+    @cached_property
+    def result(self) -> Encirclement:
+        return encirclement(self.device, self.grid())
+
+    @property
+    def stable(self) -> bool | None:
+        return self.result.stable
+
+    @property
+    def verdict(self) -> Verdict:
+        return "inconclusive" if self.stable is None else "pass" if self.stable else "fail"
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        return self.result.doubts
+
+    @cached_property
+    def margins(self) -> Margins:
+        return margins(self.device, self.grid(), self.result)
+
+    @cached_property
+    def scr(self) -> float | None:
+        return 1 / abs(fundamental(self.line)) if self.per_unit else None
+
+    @cached_property
+    def weakest(self) -> Limit | None:
+        """As a multiple of the grid's impedance: from this grid if it is stable, else from a strong one."""
+        least, most = (
+            (self.scr / _STRONGEST_SCR, self.scr / _WEAKEST_SCR) if self.scr else (_LEAST_SCALE, _MOST_SCALE)
+        )
+        start, stop = (1.0, max(most, 1.0)) if self.stable else (min(least, 0.5), 1.0)
+        return stable_until(self.device, self.grid, np.geomspace(start, stop, 25))
+
+    @cached_property
+    def most_compensation(self) -> Limit | None:
+        if self.f0_hz is None or fundamental(self.line).imag <= 0:
+            return None
+        shares = np.linspace(0, _MOST_COMPENSATION, 19)
+        return stable_until(self.device, lambda share: self.grid(1.0, share), shares)
+
+    @property
+    def headline(self) -> str:
+        pair = f"{self.device.name} on {self.grid_name}"
+        if self.compensation:
+            pair += f" with {100 * self.compensation:.4g} % series compensation"
+        if self.stable is None:
+            return f"Undecided: {pair}"
+        poles = self.result.unstable_poles
+        return (
+            f"Stable: {pair}"
+            if self.stable
+            else f"Unstable: {pair} has {poles} unstable pole{'s' * (poles > 1)}"
+        )
+
+    def facts(self) -> list[tuple[str, str]]:
+        found, bands = self.margins, non_passive_bands(self.device)
+        facts = [
+            (f"Least distance from -1, {where}", f"{margin.value:.3f} at {margin.frequency_hz:.4g} Hz")
+            for where, margin in (("at the tones", found.at_tones), ("interpolated", found.between_tones))
+        ]
+        # A margin is a distance to instability only from a stable loop.
+        for name, margin, spec in (
+            ("Gain margin", found.gain_db, "{:+.2f} dB"),
+            ("Phase margin", found.phase_deg, "{:.1f} deg"),
+        ):
+            if self.stable:
+                text = (
+                    f"{spec.format(margin.value)} at {margin.frequency_hz:.4g} Hz"
+                    if margin
+                    else "no crossing"
+                )
+                facts.append((name, text))
+        spans = (f"{low:.4g} Hz" if low == high else f"{low:.4g} to {high:.4g} Hz" for low, high in bands)
+        facts.append(("Device not passive", ", ".join(spans) or "at no tone"))
+        if self.weakest:
+            scale = self.weakest.value
+            size = f"{scale:.3g} times the impedance"
+            facts.append(
+                (
+                    "Weakest stable grid",
+                    _limit_text(f"SCR {self.scr / scale:.3g}, {size}" if self.scr else size, self.weakest),
+                )
+            )
+        elif self.stable is False:
+            facts.append(
+                ("Weakest stable grid", "none: a far stronger grid is not shown to be stable either")
+            )
+        if limit := self.most_compensation:
+            facts.append(("Most series compensation", _limit_text(f"{100 * limit.value:.1f} %", limit)))
+        if point := self.operating_point:
+            facts.append(
+                ("Operating point", f"V {point.v_pu:.3f}, P {point.p_pu:z.3f}, Q {point.q_pu:z.3f} pu")
+            )
+        if self.result.add_tones_hz:
+            facts.append(("Tones to add, in Hz", ", ".join(f"{tone:g}" for tone in self.result.add_tones_hz)))
+        return facts
+
+    def to_dict(self) -> dict[str, Any]:
+        found, weakest = self.margins, self.weakest
+        return {
+            "stable": self.stable,
+            "distance": found.at_tones.value,
+            "frequency_hz": found.at_tones.frequency_hz,
+            "interpolated_distance": found.between_tones.value,
+            "critical_frequency_hz": found.between_tones.frequency_hz,
+            "unstable_poles": None if self.stable is None else self.result.unstable_poles,
+            "gain_margin_db": found.gain_db if self.stable else None,
+            "phase_margin_deg": found.phase_deg if self.stable else None,
+            "non_passive_hz": non_passive_bands(self.device),
+            "scr": self.scr,
+            "compensation": self.compensation,
+            "weakest_scale": weakest,
+            "weakest_scr": replace(weakest, value=self.scr / weakest.value) if weakest and self.scr else None,
+            "most_compensation": self.most_compensation,
+            "loci": {"frequency_hz": self.result.frequency_hz, "eigenvalues": loci(self.result)},
+            "doubts": self.doubts,
+            "add_tones_hz": self.result.add_tones_hz,
+            "operating_point": self.operating_point,
+            "virtual": self.virtual,
+            "assumptions": ASSUMPTIONS,
+            "conventions": CONVENTIONS,
+        }
+
+
+def _limit_text(value: str, limit: Limit) -> str:
+    if limit.beyond is None:
+        return f"{value}, where the search ends"
+    return f"{value}; then {limit.beyond}, near {limit.frequency_hz:.3g} Hz"
+
+
+def study_nyquist(
+    device: str | Path,
+    grid: str | Path | None = None,
+    *,
+    scr: float | None = None,
+    x_over_r: float | None = None,
+    compensation: float = 0.0,
+    format: str | None = None,
+    step: int | None = None,
+    f0_hz: float | None = None,
+    s_base_va: float | None = None,
+    v_base_v: float | None = None,
+) -> NyquistStudy:
+    """The device is a run folder, a scan file or a model. The grid is a scan, or a line of this `scr`."""
+    if (grid is None) == (scr is None) or (grid is not None and x_over_r is not None):
+        raise InputError("give the grid either as a scan, or by --scr and --x-over-r")
+    source = read_source(device, format, step)
+    f0_hz, base_ohm = _bases(source, f0_hz, s_base_va, v_base_v)
+    if scr is not None:
+        if f0_hz is None or (base_ohm is None and not source.rated):
+            raise InputError(f"{device} holds no rating, which --scr needs: give --f0, --s-base and --v-base")
+        if scr == math.inf:
+            raise InputError("--scr must be finite: on a stiff source there is no loop")
+        ratio = 6.0 if x_over_r is None else x_over_r
+        line: Grid = LineGrid(f0_hz, scr, ratio)
+        name = f"SCR {scr:g}, X/R {ratio:g}"
+    else:
+        other = read_source(str(grid), format)
+        if base_ohm is None and None in (source.base_ohm, other.base_ohm):
+            raise InputError("a model is per unit: to join it to a scan, give --s-base and --v-base")
+        if f0_hz and other.f0_hz not in (None, f0_hz):
+            raise InputError(f"{device} is at {f0_hz:g} Hz, but {grid} at {other.f0_hz:g} Hz")
+        line, name = MeasuredGrid(other.on_base(base_ohm or 1.0)), other.admittance.name
+    per_unit = base_ohm is not None or source.rated
+    admittance = source.on_base(base_ohm or 1.0)
+    return NyquistStudy(
+        admittance, line, name, compensation, f0_hz, per_unit, source.operating_point, source.virtual
+    )
+
+
+def _bases(
+    source: Source, f0_hz: float | None, s_base_va: float | None, v_base_v: float | None
+) -> tuple[float | None, float | None]:
+    """The rated frequency and the base impedance, as far as the user or the device's scan gives them."""
+    for option, value in ("--f0", f0_hz), ("--s-base", s_base_va), ("--v-base", v_base_v):
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{option} must be above zero, not {value:g}")
+    if (s_base_va is None) != (v_base_v is None):
+        raise InputError("--s-base and --v-base go together")
+    if source.rated and f0_hz not in (None, source.f0_hz):
+        raise InputError(f"{source.admittance.name} is at {source.f0_hz:g} Hz, not {f0_hz:g}")
+    own_ohm = source.base_ohm if source.rated else None
+    return f0_hz or source.f0_hz, v_base_v**2 / s_base_va if s_base_va and v_base_v else own_ohm
