@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg import expm
 
 from analysis.arrays import Complexes, Floats
-from controllers.grid_following.equations import STEP_S, Parameters
+from controllers.grid_following.equations import Parameters
+from controllers.pll.design import STEP_S
 
 # A stiff source is one behind this much, which keeps the grid's current a state.
 LEAST_INDUCTANCE_H = 1e-9

@@ -11,8 +11,8 @@ import numpy as np
 from numba import njit
 
 from analysis.arrays import Complexes, Floats
+from controllers.pll.design import STEP_S
 
-STEP_S = 1e-4
 S_BASE_VA = 100e3
 PEAK_V = 220 * math.sqrt(2)
 

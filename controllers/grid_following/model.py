@@ -14,7 +14,8 @@ from analysis.response import OperatingPoint, Response
 from analysis.stability.system import Linearisation, NoOperatingPoint, check_names
 from controllers.grid_following import equations as eq
 from controllers.grid_following.circuit import circuit_of
-from controllers.grid_following.equations import PEAK_V, S_BASE_VA, STATES, STEP_S, Parameters
+from controllers.grid_following.equations import PEAK_V, S_BASE_VA, STATES, Parameters
+from controllers.pll.design import STEP_S
 
 PEAK_A = S_BASE_VA / (1.5 * PEAK_V)
 BASE_OHM = PEAK_V / PEAK_A

@@ -1,0 +1,1 @@
+"""The adaptive PLL: in floating point, and as the bit-exact twin of the firmware."""
