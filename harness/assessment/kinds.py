@@ -29,6 +29,14 @@ class Kind:
 KINDS = {
     "scan": Kind("frequency", "harness.assessment.scan:assess", "harness.reports.scan_section:section"),
     "step": Kind("time", "harness.assessment.jump:assess", "harness.reports.step_section:section"),
+    "impedance-sweep": Kind(
+        "frequency",
+        "harness.assessment.injection:assess_sweep",
+        "harness.reports.injection_section:sweep_section",
+    ),
+    "pll-trial": Kind(
+        "time", "harness.assessment.injection:assess_trial", "harness.reports.injection_section:trial_section"
+    ),
 }
 # Any other step is shown by what it returned.
 PLAIN = Kind("time", "harness.assessment.plain:assess", "harness.reports.compliance:plain_section")

@@ -4,29 +4,41 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analysis.rating import Rating
-from harness.device_file import load_model
+from controllers.model import Model
+from harness.device_file import load_device
 from instruments.limits import Limits
-from instruments.virtual.settings import VirtualSettings
 from instruments.virtual.tables import Tables, instrument_tables
 
 if TYPE_CHECKING:
+    from harness.benches.file import VirtualTable
     from instruments.virtual.bench import VirtualBench
 
 
 class Simulation:
-    def __init__(self, settings: VirtualSettings, rating: Rating, limits: Limits, device_path: Path) -> None:
+    """A grid-following converter in sampled form brings its DSP with it."""
+
+    def __init__(self, settings: "VirtualTable", rating: Rating, limits: Limits, device_path: Path) -> None:
         self._settings, self._rating, self._limits = settings, rating, limits
-        self.device = load_model(device_path)
+        self.device = load_device(device_path)
 
     def planned_tables(self) -> Tables:
-        by_voltage = self.device.reactive_reference == "v_ref_pu"
-        return instrument_tables(
-            self._settings, self._rating, self._limits, "voltage" if by_voltage else "power"
-        )
+        bench = self._settings, self._rating, self._limits
+        if isinstance(self.device, Model):
+            return instrument_tables(
+                *bench, "voltage" if self.device.reactive_reference == "v_ref_pu" else "power"
+            )
+        from instruments.virtual.dsp import dsp_table
+
+        return instrument_tables(*bench, "power") | {"dsp": dsp_table()}
 
     def stand_ins(self, realtime: bool = False) -> "VirtualBench":
         """Compiles the plant. Entering the result starts the servers."""
         from instruments.virtual.bench import VirtualBench
 
         settings = self._settings.model_copy(update={"realtime": realtime or self._settings.realtime})
-        return VirtualBench(settings, self._rating, self.device, limits=self._limits)
+        if isinstance(self.device, Model):
+            return VirtualBench(settings, self._rating, self.device, limits=self._limits)
+        from instruments.virtual.dsp import VirtualDsp
+
+        dsp = VirtualDsp(self.device.with_parameters(f0_hz=self._rating.f0_hz), settings.dsp)
+        return VirtualBench(settings, self._rating, dsp.converter, {"dsp": dsp}, limits=self._limits)

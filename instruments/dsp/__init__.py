@@ -1,0 +1,1 @@
+"""The converter's DSP, over a serial line."""
