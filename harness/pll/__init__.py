@@ -1,0 +1,1 @@
+"""The adaptive PLL's files, comparison and budget."""
