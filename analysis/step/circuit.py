@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
+from analysis.codes import Element
 from analysis.reading import Reading
 from analysis.step.transient import Jump, Transient, moving_average
 
@@ -20,8 +21,11 @@ class SourceFit:
 
     ratio: complex  # the source's phasor after the jump, over that before it
     impedance_pu: complex
-    impedance_sigma_pu: float
     misfit: float  # rms, as a share of the jump
+
+    @property
+    def jump(self) -> Jump:
+        return Jump.from_ratio(self.ratio)
 
 
 def _changes(transient: Transient, cycles: float) -> tuple[Complexes, Complexes, slice]:
@@ -35,28 +39,30 @@ def _changes(transient: Transient, cycles: float) -> tuple[Complexes, Complexes,
     return voltage, current, slice(start, stop)
 
 
-def _fit_real(columns: Complexes, target: Complexes) -> tuple[Floats, Floats, float]:
-    """Real weights of complex columns, the weights' errors for a residual of unit norm, and its norm."""
-    inverse = np.linalg.pinv(np.hstack([columns.real, columns.imag]).T, rcond=1e-9)
-    weights = inverse @ np.concatenate([target.real, target.imag])
-    return weights, np.linalg.norm(inverse, axis=1), float(np.linalg.norm(target - weights @ columns))
+def _fit_real(columns: Complexes, target: Complexes) -> tuple[Floats, float]:
+    """Real weights of complex columns, and the residual's norm."""
+    stacked = np.hstack([columns.real, columns.imag]).T
+    weights = np.linalg.lstsq(stacked, np.concatenate([target.real, target.imag]), rcond=1e-9)[0]
+    return weights, float(np.linalg.norm(target - weights @ columns))
 
 
-def fit_source(transient: Transient) -> SourceFit:
+def element_of(transient: Transient) -> Element:
+    """Anywhere along a chain of inductors, the voltage first moves the way that the source's did."""
+    voltage, _, span = _changes(transient, cycles=0.15)
+    return Jump.from_ratio(1 + voltage[span].mean() / transient.initial(transient.voltage_pu)).element
+
+
+def fit_source(transient: Transient, impedance_pu: complex | None = None) -> SourceFit:
+    """Behind this impedance, or else behind the one that fits best."""
     voltage, current, span = _changes(transient, cycles=4)
-    one = np.ones_like(voltage)
-    columns = np.array([one, 1j * one, current, transient.drop_pu(1j, current)])[:, span]
-    weights, errors, residual = _fit_real(columns, voltage[span])
-    count = columns.shape[1]
-    independent = count * min(1, transient.step_s / _SMOOTHING_S)
-    sigma_pu = float(np.hypot(*errors[2:]) * residual / np.sqrt(independent))
-    step_pu, impedance_pu = complex(*weights[:2]), complex(*weights[2:])
-    if abs(impedance_pu) < 3 * sigma_pu:
-        step_pu, impedance_pu = complex(voltage[span].mean()), 0j
-    source_pu = transient.initial(transient.voltage_pu) - impedance_pu * transient.initial(
-        transient.current_pu
-    )
-    return SourceFit(1 + step_pu / source_pu, impedance_pu, sigma_pu, residual / count**0.5 / abs(step_pu))
+    if impedance_pu is None:
+        one = np.ones_like(voltage)
+        columns = np.array([one, 1j * one, current, transient.drop_pu(1j, current)])
+        impedance_pu = complex(*_fit_real(columns[:, span], voltage[span])[0][2:])
+    change = (voltage - transient.drop_pu(impedance_pu, current))[span]
+    source_pu = transient.initial(transient.voltage_pu - impedance_pu * transient.current_pu)
+    step_pu = complex(change.mean())
+    return SourceFit(1 + step_pu / source_pu, impedance_pu, float(change.std()) / max(abs(step_pu), 1e-9))
 
 
 def behind_another(terminals: Transient, jump: Jump, impedance_pu: complex, other_pu: complex) -> Transient:
@@ -99,7 +105,7 @@ def fit_reactance(terminals: Transient) -> Reading | None:
         # A virtual reactance has no slope term, and the device's angle starts to follow the power.
         slope = terminals.drop_pu(1j, current) - 1j * current
         columns = np.array([1j * current, current, slope, 1j * axis * (charge * axis.conjugate()).real])
-        weights, _, residual = _fit_real(columns[:, span], -voltage[span])
+        weights, residual = _fit_real(columns[:, span], -voltage[span])
         fits.append((weights[0], residual / float(np.linalg.norm(voltage[span]))))
     (reactance_pu, misfit), *others = fits
     if not 0 < reactance_pu < 2 or misfit > 0.25:

@@ -43,12 +43,16 @@ def find_transient(recording: Recording, rating: Rating) -> Transient:
         raise
     start = max(0, round(onset - slew - (_STEADY_CYCLES + 0.1) / (grid_hz * step_s)))
     jump_s = time_s[0] + onset * step_s
-    rows = slice(*(round(at_s * recording.sample_rate_hz) for at_s in (time_s[start], jump_s + 1 / grid_hz)))
-    flat_topped = screen(replace(recording, samples=recording.samples[rows]), rating)
+    cycle = round(1 / (grid_hz * step_s))
+    sag = abs(voltage[round(onset) : end][:cycle]).mean() / abs(voltage[start : start + cycle]).mean()
+    after_s = jump_s, min(jump_s + _STEADY_CYCLES / grid_hz, time_s[end - 1])
+    if after_s[1] - jump_s < 2.02 / min(grid_hz, rating.f0_hz):
+        raise InputError(f"{name}: the jump at {jump_s:.4g} s is followed by less than two cycles")
+    # After the jump a current always flows, and its peak may clip. A sag is no fault of the rating.
+    rows = recording.samples[slice(*(round(at_s * recording.sample_rate_hz) for at_s in after_s))]
+    flat_topped = screen(replace(recording, samples=rows / np.repeat([sag, 1], 3)), rating)
     doubts = clipping_doubt(recording, clipped[start:end].any(axis=0)) or flat_topped
     time_s, voltage, current = time_s[start:end] - jump_s, voltage[start:end], current[start:end]
-    if time_s[-1] < 2 / grid_hz:
-        raise InputError(f"{name}: the jump at {jump_s:.4g} s is followed by less than two cycles")
 
     timing_s = (1 + slew) * step_s
     steady = time_s < -timing_s - _EDGE_S / 2

@@ -1,19 +1,18 @@
 """From a recorded jump to a verdict in the time domain."""
 
+import cmath
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from analysis.checks import Check
 from analysis.codes import Requirement, StepMethod
-from analysis.rating import Rating
-from analysis.recording import Recording, SensorTolerances
-from analysis.step.circuit import SourceFit, behind_another, fit_source
+from analysis.recording import SensorTolerances
+from analysis.step.circuit import SourceFit, behind_another, element_of, fit_source
 from analysis.step.criteria import show, show_impedance
-from analysis.step.finding import find_transient
 from analysis.step.outcome import Outcome, evaluate
 from analysis.step.transient import Jump, Transient
 from analysis.verdict import dispatch_doubts
@@ -24,75 +23,79 @@ _SMALLEST_JUMP_SHARE = 0.45
 _WINDOWS_CYCLES = (0.0, 0.125, 0.25, 0.5, 1.0)
 
 
-def impedance_matches(found_pu: complex, wanted_pu: complex, slack_pu: float = 0.0) -> bool:
-    return abs(found_pu - wanted_pu) <= max(0.1 * abs(wanted_pu), 0.03) + slack_pu
-
-
-@dataclass(frozen=True, eq=False)
-class RecordedJump:
-    transient: Transient
-    source: SourceFit
-    jump: Jump  # the source's: as declared, or else as fitted
-    declared: bool
-
-
-def find_jump(recording: Recording, rating: Rating, declared_size: float | None = None) -> RecordedJump:
-    transient = find_transient(recording, rating)
-    source = fit_source(transient)
-    jump = Jump.from_ratio(source.ratio)
-    if declared_size is None:
-        return RecordedJump(transient, source, jump, declared=False)
-    return RecordedJump(transient, source, replace(jump, size=declared_size), declared=True)
+def impedance_matches(found_pu: complex, wanted_pu: complex) -> bool:
+    return abs(found_pu - wanted_pu) <= max(0.1 * abs(wanted_pu), 0.03)
 
 
 @dataclass(frozen=True, eq=False)
 class MeasuredStep:
-    recorded: RecordedJump
+    transient: Transient
     method: StepMethod
     # Between the source that jumped and the device. None if nobody has said.
     impedance_pu: complex | None
+    # The source's jump in degrees or per cent, for when its own voltage was not recorded.
+    declared_size: float | None
     tolerances: SensorTolerances
 
     @property
     def requirement(self) -> Requirement | None:
         return self.method if isinstance(self.method, Requirement) else None
 
+    @cached_property
+    def source(self) -> SourceFit:
+        """The sensors are at the source or at the terminals, unless the data rule both out.
+
+        The data alone cannot always tell: a device that is nearly an R-L branch fits many a source.
+        """
+        free = fit_source(self.transient)
+        places = [0j, self.impedance_pu or 0j][:: 1 if self.declared_size is None else -1]
+        fits = [fit_source(self.transient, impedance_pu) for impedance_pu in places]
+        if free.misfit > _CLEAN_JUMP_MISFIT:
+            return fits[0]
+        possible = [fit for fit in fits if fit.misfit <= min(_CLEAN_JUMP_MISFIT, 0.05 + 2 * free.misfit)]
+        return next(filter(self._is_as_declared, possible), (*possible, free)[0])
+
+    def _is_as_declared(self, fit: SourceFit) -> bool:
+        return self.declared_size is None or abs(fit.jump.size / self.declared_size - 1) <= _JUMP_TOLERANCE
+
+    @cached_property
+    def jump(self) -> Jump:
+        element, ratio = element_of(self.transient), self.source.ratio
+        fitted = math.degrees(cmath.phase(ratio)) if element == "P/theta" else 100 * (abs(ratio) - 1)
+        return Jump(element, self.declared_size or fitted)
+
     @property
     def recorded_at_source(self) -> bool:
         """Whether the impedance lies between the sensors and the device."""
-        if self.impedance_pu is None:
-            return False
-        source = self.recorded.source
-        # A declared jump says that they are at the terminals, unless the data clearly say otherwise.
-        slack_pu = 0.03 + (6 * source.impedance_sigma_pu if self.recorded.declared else 0)
-        return abs(source.impedance_pu) + slack_pu < abs(self.impedance_pu - source.impedance_pu)
+        seen_pu = self.source.impedance_pu
+        return self.impedance_pu is not None and abs(seen_pu) + 0.03 < abs(self.impedance_pu - seen_pu)
 
     @cached_property
     def terminals(self) -> Transient:
-        transient = self.recorded.transient
+        transient = self.transient
         if self.impedance_pu is None or not self.recorded_at_source:
             return transient
-        return transient.towards_device(self.impedance_pu - self.recorded.source.impedance_pu)
+        return transient.towards_device(self.impedance_pu - self.source.impedance_pu)
 
     @cached_property
     def _views(self) -> list[Transient]:
         """As recorded, at the terminals, and behind exactly the code's impedance."""
-        views = [self.recorded.transient, self.terminals][: 1 + self.recorded_at_source]
+        views = [self.transient, self.terminals][: 1 + self.recorded_at_source]
         if self.requirement and self.impedance_pu is not None:
             wanted_pu = self.requirement.impedance_pu
             if self.impedance_pu != wanted_pu and impedance_matches(self.impedance_pu, wanted_pu):
-                views.append(behind_another(self.terminals, self.recorded.jump, self.impedance_pu, wanted_pu))
+                views.append(behind_another(self.terminals, self.jump, self.impedance_pu, wanted_pu))
         return views
 
     def outcome(self, **changes: float | str) -> Outcome:
         """Optionally with other values of the method's fields."""
-        jump, method = self.recorded.jump, self.method.model_copy(update=changes)
+        jump, method = self.jump, self.method.model_copy(update=changes)
         # What is not linear in a response grows with the jump, in radians or as a share.
         jump_share = abs(jump.size_pu - self.requirement.jump_pu) if self.requirement else 0.0
         return evaluate(self._views, self.terminals, jump, method, self.tolerances, jump_share)
 
     def window_study(self) -> list[Outcome]:
-        windows_s = {cycles * self.recorded.transient.cycle_s for cycles in _WINDOWS_CYCLES}
+        windows_s = {cycles * self.transient.cycle_s for cycles in _WINDOWS_CYCLES}
         return [self.outcome(window_s=window_s) for window_s in sorted({*windows_s, self.method.window_s})]
 
     @cached_property
@@ -113,8 +116,8 @@ class MeasuredStep:
         verdict = "inconclusive" if doubts else outcome.verdict
         worst = min(outcome.criteria, key=lambda criterion: criterion.margin_db)
         sentences = [*doubts, outcome.summary]
-        if not math.isclose(self.recorded.jump.size, requirement.jump, rel_tol=0.02):
-            sentences.append(f"the limits are scaled to the jump of {self.recorded.jump}")
+        if not math.isclose(self.jump.size, requirement.jump, rel_tol=0.02):
+            sentences.append(f"the limits are scaled to the jump of {self.jump}")
         other = self.outcome(rise_to="required" if requirement.rise_to == "peak" else "peak")
         if not doubts and other.verdict != outcome.verdict:
             peak = "required" if requirement.rise_to == "peak" else "measured"
@@ -131,18 +134,18 @@ class MeasuredStep:
         return Check(code_name, requirement.element, "time", verdict, margin_db, None, reason, uncertainty_db)
 
     def _jump_doubts(self) -> Iterator[str]:
-        jump, source = self.recorded.jump, self.recorded.source
-        fitted = Jump.from_ratio(source.ratio)
+        jump, source = self.jump, self.source
+        fitted = source.jump
         if source.misfit > _CLEAN_JUMP_MISFIT:
-            if not self.recorded.declared:
+            if not self.declared_size:
                 yield "the recorded voltage is not a clean jump: give the source's own with --jump"
-        elif abs(fitted.size / jump.size - 1) > _JUMP_TOLERANCE:
+        elif not self._is_as_declared(source):
             yield f"the data show a jump of {fitted}, not {jump}"
-        elif abs(source.ratio - fitted.ratio) > 0.25 * abs(fitted.size_pu):
+        elif fitted.element != jump.element or abs(source.ratio - fitted.ratio) > abs(fitted.size_pu) / 4:
             yield "phase and magnitude jump together"
 
     def _setup_doubts(self, requirement: Requirement) -> Iterator[str]:
-        jump, source = self.recorded.jump, self.recorded.source
+        jump, source = self.jump, self.source
         if abs(jump.size / requirement.jump) < _SMALLEST_JUMP_SHARE:
             wanted = Jump(requirement.element, requirement.jump)
             yield f"a jump of {jump} is too small to stand for the code's {wanted}"
@@ -153,8 +156,7 @@ class MeasuredStep:
             found, wanted = show_impedance(self.impedance_pu), show_impedance(requirement.impedance_pu)
             yield f"the step was taken behind {found}, not the code's {wanted}"
         elif source.misfit <= _CLEAN_JUMP_MISFIT and not any(
-            impedance_matches(source.impedance_pu, expected_pu, 3 * source.impedance_sigma_pu)
-            for expected_pu in (0j, self.impedance_pu)
+            impedance_matches(source.impedance_pu, expected_pu) for expected_pu in (0j, self.impedance_pu)
         ):
             seen, stated = show_impedance(source.impedance_pu), show_impedance(self.impedance_pu)
             yield f"the data show {seen} between the source and the sensors, not {stated}"

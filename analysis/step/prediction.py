@@ -114,7 +114,7 @@ def _transient(
     if jump.kind == "phase":
         voltage, current = changes(np.full(len(time_s), 1j * source_pu * jump.size_pu))
         power = (voltage * point.current_pu.conjugate() + point.v_pu * current.conj()).real
-        turned_rad = jump.size_pu * _share_followed(-np.sign(jump.size) * power)
+        turned_rad = jump.size_pu * _share_followed(-np.sign(jump.size) * power, round(2 / f0_hz / _STEP_S))
     # A device is linear in its own frame, which follows the jump. Without this, the power would never return.
     frame = np.exp(1j * turned_rad)
     voltage, current = changes(source_pu * (jump.ratio / frame - 1 + 1j * turned_rad))
@@ -130,10 +130,11 @@ def _transient(
     )
 
 
-def _share_followed(power_pu: Floats) -> Floats:
+def _share_followed(power_pu: Floats, early_count: int) -> Floats:
     """How much of a phase jump the device has followed: its angle moves with the energy that it has given."""
     energy = np.cumsum(power_pu)
-    if energy[-1] <= 0:
+    if min(energy[early_count], energy[-1]) <= 0:
         return np.zeros_like(energy)
-    share: Floats = np.clip(energy / energy[-1] * (1 - power_pu[-1] / power_pu.max()), 0, 2)
+    in_the_end = 1 - power_pu[-early_count:].sum() / energy[early_count]
+    share: Floats = np.clip(energy / energy[-1] * in_the_end, 0, 2)
     return share

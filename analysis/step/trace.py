@@ -37,7 +37,7 @@ class Trace:
         # The filter starts from one sample, so it is noisier until its window is full.
         filled = transient.time_s >= transient.time_s[0] + min(method.window_s, transient.cycle_s / 2)
         quiet = change.real[transient.steady & filled]
-        noise_pu = max(3 * quiet.std(), abs(quiet).max())
+        noise_pu = max(3.5 * quiet.std(), abs(quiet).max())
         band_pu = math.hypot(noise_pu, phase_error_rad * abs(change.imag).max()) + transient.ripple_pu
         within_s = method.peak_within_cycles * transient.cycle_s
         return cls(transient.time_s, change.real, band_pu, transient.cycle_s, within_s)

@@ -74,12 +74,12 @@ class Transient:
 
     @property
     def steady(self) -> NDArray[np.bool_]:
-        """The samples that are surely before the jump."""
-        return self.time_s < -self.timing_s
+        """The samples that are surely before the jump, and whose slopes are too."""
+        return self.time_s < -self.timing_s - 1.5 * self.step_s
 
     def initial(self, values: Complexes) -> complex:
         """The mean of the last cycle before the jump."""
-        return complex(values[self.between(-self.cycle_s - self.timing_s, -self.timing_s)].mean())
+        return complex(values[self.steady][-round(self.cycle_s / self.step_s) :].mean())
 
     @property
     def operating_point(self) -> OperatingPoint:

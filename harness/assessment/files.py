@@ -11,7 +11,10 @@ from analysis.estimation import estimate_response
 from analysis.rating import Rating
 from analysis.recording import Recording, SensorTolerances
 from analysis.response import Response
-from analysis.step.measured import MeasuredStep, find_jump
+from analysis.step.circuit import element_of
+from analysis.step.finding import find_transient
+from analysis.step.measured import MeasuredStep
+from analysis.step.transient import KINDS
 from harness.assessment.jump import JumpFindings
 from harness.assessment.result import Assessment, Result
 from harness.assessment.scan import ScanFindings
@@ -89,15 +92,16 @@ def assess_jump(
         raise InputError(
             f"a jump of {jump:g} is out of range: give degrees or per cent, within 90 and not zero"
         )
-    recorded = find_jump(recording, rating, jump)
-    method = code.requirement(recorded.jump.element) if code else StepMethod()
+    transient = find_transient(recording, rating)
+    element = element_of(transient)
+    method = code.requirement(element) if code else StepMethod()
     if method is None:
         raise InputError(
-            f"{recording.name} holds a {recorded.jump.kind} jump, for which the code has no requirement"
+            f"{recording.name} holds a {KINDS[element]} jump, for which the code has no requirement"
         )
     method = validate(type(method), method.model_dump() | dict(changes or {}), "options")
-    impedance_pu = None if impedance is None else _impedance_pu(impedance, code, recorded.jump.element)
-    findings = JumpFindings(MeasuredStep(recorded, method, impedance_pu, tolerances), code)
+    impedance_pu = None if impedance is None else _impedance_pu(impedance, code, element)
+    findings = JumpFindings(MeasuredStep(transient, method, impedance_pu, jump, tolerances), code)
     name = PurePath(recording.name).name
     assessment = Assessment(name, "step", findings.checks, findings)
     return Result(name, rating, (assessment,), (code,) if code else (), tolerances, files=(recording.name,))

@@ -7,8 +7,11 @@ from typing import Any
 from analysis.checks import Check
 from analysis.codes import Code, StepMethod
 from analysis.errors import InputError
-from analysis.step.measured import MeasuredStep, find_jump
+from analysis.step.circuit import element_of
+from analysis.step.finding import find_transient
+from analysis.step.measured import MeasuredStep
 from analysis.step.outcome import Outcome
+from analysis.step.transient import KINDS
 from harness.run_folder import RunFolder, StepRecord
 
 
@@ -75,12 +78,10 @@ def assess(folder: RunFolder, step: StepRecord) -> JumpFindings:
     if len(recordings := step.recordings()) != 1:
         raise InputError(f"the step has {len(recordings)} captures, not one")
     labels, provenance = recordings[0].labels, folder.provenance
-    recorded = find_jump(recordings[0], provenance.rating, labels["jump"])
-    if recorded.jump.kind != labels["kind"]:
-        raise InputError(
-            f"a {labels['kind']} jump was asked for, and the data show one of {recorded.jump.kind}"
-        )
-    requirement = step.code.requirement(recorded.jump.element) if step.code else None
+    transient = find_transient(recordings[0], provenance.rating)
+    if (kind := KINDS[element_of(transient)]) != labels["kind"]:
+        raise InputError(f"a {labels['kind']} jump was asked for, and the data show one of {kind}")
+    method = (step.code.requirement(element_of(transient)) if step.code else None) or StepMethod()
     impedance_pu = complex(*labels["impedance_pu"]) if labels["impedance_pu"] else None
-    measured = MeasuredStep(recorded, requirement or StepMethod(), impedance_pu, provenance.tolerances)
+    measured = MeasuredStep(transient, method, impedance_pu, labels["jump"], provenance.tolerances)
     return JumpFindings(measured, step.code)

@@ -120,7 +120,7 @@ class Result:
             point = scan.response.operating_point
             alike = max(abs(point.p_pu - before.p_pu), abs(point.q_pu - before.q_pu)) <= DISPATCH_TOLERANCE_PU
             if alike and step.impedance_pu is not None and len(scan.response.frequency_hz) >= FEWEST_TONES:
-                return predict_step(scan.response, step.recorded.jump, step.impedance_pu, step.method)
+                return predict_step(scan.response, step.jump, step.impedance_pu, step.method)
         return None
 
     @property

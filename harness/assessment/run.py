@@ -38,6 +38,8 @@ def assess_run(folder: RunFolder, code: Code | None = None) -> Result:
     steps = [
         _under(code, step) if code and step.kind in ("scan", "step") else step for step in folder.steps()
     ]
+    if code and not any(step.code == code for step in steps):
+        raise InputError(f"{folder.path} has no scan or step test for any requirement of {code.name}")
     codes = {step.code.model_dump_json(): step.code for step in steps if step.code}
     provenance = folder.provenance
     return Result(

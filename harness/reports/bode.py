@@ -73,7 +73,7 @@ def _draw_check(magnitude: Axes, phase: Axes, scan: ScanFindings, requirement: R
         margin_db, top_db = curve.margin_db()[worst], _db(abs(curve.value))[worst]
         label = f"Least margin, {margin_db:+.2f} dB"
         magnitude.vlines(
-            curve.frequency_hz[worst], top_db - margin_db, top_db, "black", "dashed", label, lw=1
+            curve.frequency_hz[worst], top_db - margin_db, top_db, "black", "dashed", label=label, lw=1
         )
     phase.fill_between(band_hz, 90, 270, color=GREEN, alpha=0.1, lw=0, label="A voltage source's phase")
     magnitude.legend(loc="best")

@@ -40,7 +40,7 @@ def _mark_limits(axes: Axes, outcome: Outcome, until_s: float) -> None:
     for criterion in outcome.criteria:
         if criterion.name == "peak_pu" and criterion.minimum:
             reach_ms = 1000 * min(until_s, outcome.trace.peak_within_s)
-            axes.hlines(criterion.minimum, 0, reach_ms, RED, "dashed", "Least peak", lw=1)
+            axes.hlines(criterion.minimum, 0, reach_ms, RED, "dashed", label="Least peak", lw=1)
         elif criterion.name == "rise_s" and criterion.maximum:
             axes.axvline(1000 * criterion.maximum, color=RED, ls=":", lw=1.2, label="Longest rise")
         elif criterion.name == "hold_s" and criterion.minimum:

@@ -8,7 +8,8 @@ import numpy as np
 from analysis.estimation import estimate_response
 from analysis.response import Response
 from analysis.stability.system import NoOperatingPoint
-from analysis.step.measured import MeasuredStep, find_jump
+from analysis.step.finding import find_transient
+from analysis.step.measured import MeasuredStep
 from analysis.step.prediction import PredictedStep, predict_step
 from analysis.step.transient import Jump
 from controllers.droop import DROOP
@@ -64,8 +65,8 @@ def measured_step(model, requirement, seed=0):
     """With a bench's noise, distortion and source impedance."""
     grid_pu = requirement.impedance_pu + BENCH_PU
     rig = stepped(model, requirement, grid_pu, seed=seed, disturbance=mains_distortion)
-    recorded = find_jump(rig.recordings[0], rig.facts.rating, requirement.jump)
-    return MeasuredStep(recorded, requirement, grid_pu, rig.facts.tolerances)
+    transient = find_transient(rig.recordings[0], rig.facts.rating)
+    return MeasuredStep(transient, requirement, grid_pu, requirement.jump, rig.facts.tolerances)
 
 
 def scanned(model, requirement, seed=0) -> Response:
@@ -102,7 +103,7 @@ def simulated_step(model, requirement) -> Simulated:
     change = power[2000:8000] - power[1990]
     time_s = np.arange(len(change)) * 1e-4
     peak = change[time_s <= 2 / 60].max()
-    risen = np.argmax(change >= 0.9 * peak)
+    risen = max(1, np.argmax(change >= 0.9 * peak))
     rise_s = np.interp(0.9 * peak, change[risen - 1 : risen + 1], time_s[risen - 1 : risen + 1])
     return Simulated(time_s, change, peak, rise_s, time_s[risen:][change[risen:] < 0].min(initial=math.inf))
 

@@ -1,0 +1,53 @@
+import math
+
+import pytest
+
+from analysis.errors import InputError
+from harness.code_file import load_code
+from harness.device_file import load_model
+from sequences.step import StepTest
+from tests.support.direct_rig import DirectRig
+
+PHASE, MAGNITUDE = load_code("ercot").requirements
+
+
+@pytest.mark.parametrize(
+    ("requirement", "grid_pu", "jumps"),
+    [
+        (PHASE, 1.09 * PHASE.impedance_pu, True),
+        (PHASE, 1.11 * PHASE.impedance_pu, False),
+        (PHASE, 0.02j, False),
+        (MAGNITUDE, 0.029j, True),
+        (MAGNITUDE, 0.031j, False),
+    ],
+)
+def test_it_jumps_only_behind_the_code_s_impedance(requirement, grid_pu, jumps):
+    rig = DirectRig(load_model("gfm-strong"), grid_pu=grid_pu)
+    details = StepTest().run(rig, requirement)
+    assert (bool(rig.stimuli), bool(rig.recordings), "no_jump" not in details) == (jumps,) * 3
+
+
+def test_it_plays_what_it_planned_and_fades_back():
+    rig = DirectRig(load_model("gfm-strong"), grid_pu=PHASE.impedance_pu)
+    plan = StepTest().plan(rig.facts, PHASE)
+    StepTest().run(rig, PHASE)
+    jump, back = rig.stimuli
+    assert [vars(each) for each in rig.stimuli] == [vars(each) for each in plan.stimuli]
+    assert (jump.angle_rad, jump.voltage_pu, jump.fade_s) == (pytest.approx(-math.pi / 18), 1, 0)
+    assert (back.angle_rad, back.voltage_pu, back.fade_s > 0) == (0, 1, True)
+    assert rig.bench_time_s <= plan.bench_time_s
+    assert rig.recordings[0].duration_s == pytest.approx(plan.recorded_s)
+
+
+@pytest.mark.parametrize(
+    ("keys", "requirement"),
+    [
+        ({}, None),
+        ({"phase_deg": 5, "magnitude_percent": 2}, None),
+        ({"phase_deg": 0}, PHASE),
+        ({"phase_deg": 5}, MAGNITUDE),
+    ],
+)
+def test_a_jump_that_is_missing_or_of_the_wrong_kind_is_refused(keys, requirement):
+    with pytest.raises(InputError):
+        StepTest(**keys).jump(requirement)
