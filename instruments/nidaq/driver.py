@@ -270,7 +270,8 @@ class NiDaq:
     def _take_over_outputs(self) -> None:
         for name in self._settings.output_devices:
             Device(name, grpc_options=self._options()).reset_device()
-        with contextlib.ExitStack() as tasks:
+        # In case the reset left it expired. Whatever it says, the zeros are still to be tried.
+        with contextlib.suppress(DaqError), contextlib.ExitStack() as tasks:
             self._reserve_watchdogs(tasks)
 
     def _reserve_watchdogs(self, tasks: contextlib.ExitStack) -> list[Any]:

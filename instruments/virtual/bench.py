@@ -65,7 +65,7 @@ class TrueState:
         return not (self.relay_closed or self.device_running or self.contactor_closed or self.output_level)
 
 
-def simulated_converter(settings: VirtualSettings, rating: Rating, device: Model | Converter) -> Converter:
+def _converter(settings: VirtualSettings, rating: Rating, device: Model | Converter) -> Converter:
     if not isinstance(device, Model):
         return device
     step_rate_hz = settings.sample_rate_hz * math.ceil(_LEAST_STEP_RATE_HZ / settings.sample_rate_hz)
@@ -90,7 +90,7 @@ class VirtualBench:
         self.settings = settings
         self.seeds = {"virtual_bench": settings.seed}
         self.instruments: Tables = {}
-        self.plant = Plant(settings, rating.f0_hz, simulated_converter(settings, rating, device))
+        self.plant = Plant(settings, rating.f0_hz, _converter(settings, rating, device))
         self.scpi: dict[str, ScpiStandIn] = {}
         self.daq: DaqStandIn | None = None
         self.rt_box: RtBoxStandIn | None = None

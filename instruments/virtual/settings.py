@@ -1,13 +1,14 @@
 """How the virtual bench is built, and what is wrong with it."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from analysis.settings import Settings
 
 Channel = Literal["va", "vb", "vc", "ia", "ib", "ic"]
-PerChannel = tuple[float, float, float, float, float, float]
+Error = Annotated[float, Field(ge=-45, le=45)]
+PerChannel = tuple[Error, Error, Error, Error, Error, Error]
 
 
 class VirtualSettings(Settings):
