@@ -83,7 +83,7 @@ class _Source:
         found |= {"droop_pu": droop, "inertia_s": lag_s / (2 * droop), "damping_pu": 1 / droop}
         frequency_hz = np.geomspace(0.2, 2 * self.f0_hz, 24)
         by_voltage, by_current = self.matrices(parameters, frequency_hz)
-        admittance = np.linalg.solve(by_current, by_voltage)
+        admittance = np.linalg.solve(by_current, by_voltage).astype(complex)
         fit = fit_rational(frequency_hz, admittance.reshape(-1, 4), np.ones(len(frequency_hz)), _ORDER)
         # A mode that hardly shows in P/theta is not the swing.
         heard = abs(fit.residues[:, 1] / fit.poles.real) > 0.05 * abs(admittance[:, 0, 1]).max()

@@ -79,7 +79,7 @@ def best_fits(frequency_hz: Floats, values: Complexes, sigma: Floats) -> list[Ra
     scored = []
     for order in range(2, min(12, len(frequency_hz)) + 1):
         fit = fit_rational(frequency_hz, values, 1 / sigma, order)
-        squares = np.mean(abs((fit.at(frequency_hz) - values) / sigma[:, None]) ** 2)
+        squares = float(np.mean(abs((fit.at(frequency_hz) - values) / sigma[:, None]) ** 2))
         # Schwarz's criterion. A fit gains nothing by coming closer than the stated errors.
         scored.append(
             (count * np.log(max(squares, 0.5)) + order * (1 + values.shape[1]) * np.log(count), fit)

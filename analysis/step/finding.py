@@ -51,7 +51,7 @@ def find_transient(recording: Recording, rating: Rating) -> Transient:
     # After the jump a current always flows, and its peak may clip. A sag is no fault of the rating.
     rows = recording.samples[slice(*(round(at_s * recording.sample_rate_hz) for at_s in after_s))]
     flat_topped = screen(replace(recording, samples=rows / np.repeat([sag, 1], 3)), rating)
-    doubts = clipping_doubt(recording, clipped[start:end].any(axis=0)) or flat_topped
+    doubts = clipping_doubt(recording, clipped[start:end].max(axis=0)) or flat_topped
     time_s, voltage, current = time_s[start:end] - jump_s, voltage[start:end], current[start:end]
 
     timing_s = (1 + slew) * step_s

@@ -147,8 +147,8 @@ class MeasuredStep:
     def _setup_doubts(self, requirement: Requirement) -> Iterator[str]:
         jump, source = self.jump, self.source
         if abs(jump.size / requirement.jump) < _SMALLEST_JUMP_SHARE:
-            wanted = Jump(requirement.element, requirement.jump)
-            yield f"a jump of {jump} is too small to stand for the code's {wanted}"
+            own = Jump(requirement.element, requirement.jump)
+            yield f"a jump of {jump} is too small to stand for the code's {own}"
         if self.impedance_pu is None:
             yield "the impedance between the source and the device is not known: give --impedance-in-data"
             return

@@ -68,7 +68,7 @@ def predict_step(response: Response, jump: Jump, impedance_pu: complex, method: 
     terminal = response.admittance_pu
     series = series_impedance(impedance_pu, frequency_hz, response.f0_hz)
     # The branch is added before the fit, so that what is stable by construction is the whole circuit.
-    admittance = np.linalg.solve(np.eye(2) + terminal @ series, terminal).reshape(-1, 4)
+    admittance = np.linalg.solve(np.eye(2) + terminal @ series, terminal).reshape(-1, 4).astype(complex)
     size = np.linalg.norm(admittance, axis=1)
     noise = np.linalg.norm(response.admittance_sigma, axis=(1, 2)) / np.linalg.norm(terminal, axis=(1, 2))
     fits = best_fits(frequency_hz, admittance, size / 2 * np.hypot(noise, _FINEST_ERROR))
@@ -95,9 +95,9 @@ def _transient(
 ) -> Transient:
     point, f0_hz = response.operating_point, response.f0_hz
     source_pu = point.moved(impedance_pu)
-    time_s = np.arange(round(duration_s / _STEP_S)) * _STEP_S
+    time_s = np.arange(round(duration_s / _STEP_S), dtype=float) * _STEP_S
     # The current as d + jq, and its slope, after a unit step of the source on d and on q.
-    steps = -np.einsum("ktij,i->kjt", np.reshape(fit.step(time_s), (2, -1, 2, 2)), [1, 1j])
+    steps = -np.einsum("ktij,i->kjt", np.array(fit.step(time_s)).reshape(2, -1, 2, 2), np.array([1, 1j]))
     spectra = np.fft.fft(steps, 2 * len(time_s))
 
     def changes(source_change_pu: Complexes) -> tuple[Complexes, Complexes]:
@@ -124,7 +124,7 @@ def _transient(
     before = np.ones(round(1.5 / f0_hz / _STEP_S))
     return Transient(
         f0_hz,
-        np.arange(-len(before), len(time_s)) * _STEP_S,
+        np.arange(-len(before), len(time_s), dtype=float) * _STEP_S,
         np.concatenate([point.v_pu * before, voltage]),
         np.concatenate([point.current_pu * before, current]),
     )

@@ -40,7 +40,7 @@ def _draw(
     share = np.minimum(radius / size, 0.9)
     degrees = np.degrees(np.unwrap(np.angle(value)))
     degrees -= 360 * np.floor((np.median(degrees) + 45) / 360)
-    bars = ([-_db(1 - share), _db(1 + share)], np.degrees(np.arcsin(share)))
+    bars = (np.array([-_db(1 - share), _db(1 + share)]), np.degrees(np.arcsin(share)))
     for axes, values, bar in zip(panels, (_db(size), degrees), bars, strict=True):
         colour, marker = _COLOURS.get(element, BLUE), _MARKERS.get(element, "o")
         axes.errorbar(tones_hz, values, bar, color=colour, marker=marker, lw=1, elinewidth=0.9, label=element)
@@ -70,7 +70,7 @@ def _draw_check(magnitude: Axes, phase: Axes, scan: ScanFindings, requirement: R
     magnitude.set_ylim(bottom=floor_db)
     if curve := margin_curve(scan.response, requirement):
         worst = int(np.argmin(curve.margin_db()))
-        margin_db, top_db = curve.margin_db()[worst], _db(abs(curve.value))[worst]
+        margin_db, top_db = curve.margin_db()[worst], _db(np.abs(curve.value))[worst]
         label = f"Least margin, {margin_db:+.2f} dB"
         magnitude.vlines(
             curve.frequency_hz[worst], top_db - margin_db, top_db, "black", "dashed", label=label, lw=1

@@ -80,7 +80,7 @@ def test_the_filter_is_causal_and_keeps_the_area(samples, at):
 
 
 def test_a_longer_window_lowers_the_peak_and_delays_the_rise():
-    study = measure(recorded(prescribed(first_order(0.3, 0.003, 0.08)))).window_study()
+    study = measure(recorded(prescribed(first_order(0.35, 0.005, 0.08)))).window_study()
     assert study[-1].method.window_s == pytest.approx(1 / 60)
     assert np.all(np.diff([each.figures["peak_pu"].value for each in study]) < 0)
     assert np.all(np.diff([each.figures["rise_s"].value for each in study]) > 0)
