@@ -12,6 +12,7 @@ from sequences.bench import Bench
 from sequences.dispatch import Dispatcher
 from sequences.session import NOMINAL, Session
 from sequences.shutdown import DEAD_VOLTAGE_PU, alarm, shut_down
+from sequences.supervisor import refuse_if_tripped
 from sequences.wiring import common_phasor
 
 # Low enough that a gain ten times too high stays within the rating.
@@ -37,8 +38,7 @@ def start_safe(bench: Bench, warn: Callable[[str], None]) -> None:
             raise BenchFault(alarm(problems))
     # A DAQ holds its last value, which the amplifier would put out as DC.
     bench.waveform.zero_output()
-    if trips := bench.source.trips():
-        raise BenchFault(f"the source's protection has tripped ({', '.join(trips)}): clear it by hand")
+    refuse_if_tripped(bench.source)
     bench.source.prepare_source()
     if "test_impedance" in bench.roles:
         bench.roles["test_impedance"].set_impedance(0j)

@@ -174,8 +174,8 @@ class Session:
         self.on_progress(self.bench_time_s)
         turns = np.arange(first, end) * (rating.f0_hz / rate_hz)
         skew_turns = rating.f0_hz * np.array(self._stream.skew_s[: len(CHANNELS)])
-        phasors = 2 / len(raw) * np.exp(-2j * np.pi * turns) @ per_unit(raw, self._stream, rating)
-        phasors *= np.exp(-2j * np.pi * skew_turns)
+        sums = np.exp(-2j * np.pi * turns) @ per_unit(raw, self._stream, rating)
+        phasors = np.asarray(2 / len(raw) * sums * np.exp(-2j * np.pi * skew_turns), complex)
         return Phasors(phasors[:3], phasors[3:])
 
     def grid_impedance_pu(self) -> complex | None:

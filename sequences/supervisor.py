@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from instruments.errors import BenchFault
+from instruments.roles import Source
 from sequences.bench import Bench
 from sequences.pump import Pump
 from sequences.shutdown import alarm, shut_down
@@ -13,6 +14,15 @@ from sequences.shutdown import alarm, shut_down
 POLL_S = 0.2
 # A backstop: drivers have shorter time-outs of their own.
 STALLED_STREAM_S = 10.0
+
+
+class SourceTripped(BenchFault):
+    """A protection of the source has acted."""
+
+
+def refuse_if_tripped(source: Source) -> None:
+    if trips := source.trips():
+        raise SourceTripped(f"the source's protection has tripped ({', '.join(trips)}): clear it by hand")
 
 
 class Supervisor:
@@ -60,8 +70,7 @@ class Supervisor:
                 raise BenchFault(f"{what}, but reads back as off")
 
     def check_source(self) -> None:
-        if trips := self._bench.source.trips():
-            raise BenchFault(f"the source's protection has tripped ({', '.join(trips)}): clear it by hand")
+        refuse_if_tripped(self._bench.source)
         if self.source_is_on and not self._bench.source.output_is_on():
             raise BenchFault("the source's output has gone off")
 

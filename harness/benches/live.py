@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from analysis.errors import InputError
 from harness.benches.opening import OpenBench
 from harness.benches.signals import aborting_on_signals
 from harness.journal import append_event
 from instruments.errors import BenchFault
+from instruments.roles import Source
 from sequences.power_up import start_safe
 from sequences.session import Recorder, Session
 from sequences.shutdown import alarm
-from sequences.supervisor import Supervisor
+from sequences.supervisor import SourceTripped, Supervisor, refuse_if_tripped
 
 
 class ShutdownFailed(BenchFault):
@@ -42,6 +44,8 @@ def live(
             problems = supervisor.finish()
         if opened.guardian:
             opened.guardian.disarm()
+        if isinstance(fault, BenchFault) and not problems:
+            fault = _with_any_trip(fault, opened.bench.source)
         if journal:
             with suppress(OSError):  # a full disk must not hide the fault
                 if fault:
@@ -50,10 +54,22 @@ def live(
                 append_event(journal, "shutdown", by="runner", problems=problems, bench_time_s=bench_time_s)
         if problems:
             raise ShutdownFailed((f"{describe(fault)}. " if fault else "") + alarm(problems)) from fault
-        if isinstance(fault, OSError):
+        # Once the bench has been live, these are no longer mere bad input.
+        if isinstance(fault, OSError | InputError):
             raise BenchFault(describe(fault)) from fault
         if fault:
             raise fault
+
+
+def _with_any_trip(fault: BenchFault, source: Source) -> BenchFault:
+    """The sensors often see what a trip does before the source is asked about it."""
+    try:
+        refuse_if_tripped(source)
+    except SourceTripped as trip:
+        return fault if isinstance(fault, SourceTripped) else BenchFault(f"{fault}; and {trip}")
+    except BenchFault:
+        pass
+    return fault
 
 
 def describe(fault: BaseException) -> str:

@@ -77,10 +77,14 @@ def _show_plan(plans: list[StepPlan], as_json: bool) -> NoReturn:
         | {"status": "not run", "bench_time_s": plan.bench_time_s, "disk_bytes": plan.disk_bytes}
         for plan in plans
     ]
-    bench_time_s, disk_bytes = (sum(step[key] for step in steps) for key in ("bench_time_s", "disk_bytes"))
+    bench_time_s, disk_bytes = (
+        sum(plan.bench_time_s for plan in plans),
+        sum(plan.disk_bytes for plan in plans),
+    )
     rows = (
-        [step["name"], *(f"{step[key]:g}" for key in ("p_pu", "q_pu")), f"{step['bench_time_s']:.0f}"]
-        for step in steps
+        [entry.name, f"{entry.p_pu:g}", f"{entry.q_pu:g}", f"{plan.bench_time_s:.0f}"]
+        for plan in plans
+        for entry in [plan.step.entry]
     )
     finish(
         {"steps": steps, "checks": [], "bench_time_s": bench_time_s, "disk_bytes": disk_bytes},

@@ -32,7 +32,7 @@ def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan
     rate_hz = bench.acquisition.nominal_sample_rate_hz
     facts = BenchFacts(bench.rating, bench.limits, definition.file.sensors, rate_hz)
     plans: list[StepPlan] = []
-    set_up = None
+    set_up: tuple[float, float, complex] | None = None
     # Repeats and grid points share their procedure, and designing its tones again would be slow.
     known = {}
     for step in sequence.steps:
@@ -48,7 +48,8 @@ def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan
                     check_stimulus(facts, stimulus, NOMINAL)
         except InputError as error:
             raise InputError(f"{sequence.name}: {entry.name}: {error}") from error
-        before, set_up = set_up, (entry.p_pu, entry.q_pu, procedure.impedance_pu(entry.requirement))
+        before = set_up
+        set_up = entry.p_pu, entry.q_pu, procedure.impedance_pu(entry.requirement)
         overhead_s = (0.0 if plans else POWER_UP_AND_DOWN_S) + (0.5 if set_up == before else TRIM_S)
         disk_bytes = round(known[key].recorded_s * rate_hz) * len(CHANNELS) * SAMPLE_BYTES
         plans.append(StepPlan(step, known[key].bench_time_s + overhead_s, disk_bytes))

@@ -13,6 +13,7 @@ from typing import Any
 from analysis.checks import overall
 from analysis.errors import InputError
 from harness.assessment import Result, assess_step, write_results
+from harness.assessment.writing import REPORT
 from harness.benches.file import BenchDefinition
 from harness.benches.live import describe, live
 from harness.benches.opening import OpenBench, open_bench
@@ -22,7 +23,6 @@ from harness.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
 from harness.runs.plan import StepPlan, plan_steps
 from harness.runs.recorder import FolderRecorder
 from harness.runs.sequence_file import Sequence
-from instruments.errors import BenchFault
 from instruments.roles import VIRTUAL_MARK
 from sequences.power_up import check_at_low_voltage, connect_device, wind_down
 from sequences.session import Session
@@ -47,7 +47,10 @@ class Run:
 
     @property
     def report(self) -> Path:
-        return self.folder.path / "report.html"
+        return self.folder.path / REPORT
+
+    def _repr_html_(self) -> str:
+        return self.result._repr_html_()
 
 
 def execute(
@@ -69,6 +72,7 @@ def execute(
         refuse_if_used(out)
     _require_space(out, sum(plan.disk_bytes for plan in to_do.values()) + SPARE_BYTES)
 
+    started = False
     try:
         with open_bench(definition, f"{sequence.name} into {out}", guarded=True) as opened:
             identities = opened.bench.connect()
@@ -80,9 +84,10 @@ def execute(
             elif identities != folder.provenance.identities:
                 raise InputError(f"the instruments are not those that {out} was started with")
             folder.log("connected", identities=identities, versions=_versions())
+            started = True
             _power_and_run(opened, folder, to_do, observer)
-    except (BenchFault, KeyboardInterrupt):
-        if folder:
+    except BaseException:
+        if folder and started:
             # What was finished is still worth a report, if the disk has room for one.
             with suppress(OSError):
                 write_results(folder)

@@ -20,8 +20,8 @@ def launch(job: Job, beside: Path, out: Path) -> dict[str, Any]:
     """Returns the `outcome` (a verdict, done, refused, fault or unsafe) and what else the index shows."""
     try:
         allowed_s = TIME_FACTOR * planned_time_s(job, beside) + EXTRA_S
-    except InputError as error:  # its files may have been edited since the schedule was read
-        return {"outcome": "refused", "error": str(error)}
+    except InputError as refusal:  # its files may have been edited since the schedule was read
+        return {"outcome": "refused", "error": str(refusal)}
     command = [sys.executable, "-P", "-m", "harness", "run", "--json", f"--out={out.resolve()}"]
     command += [
         f"--bench={job.bench}",

@@ -15,14 +15,13 @@ from harness import builtin, toml_file
 from harness.benches.file import load_bench
 from instruments.virtual.bench import VirtualBench
 
-# The shortest scan that brackets ERCOT's bands.
+# A short scan that brackets ERCOT's bands.
 QUICK_SCAN = {
     "kind": "scan",
     "code": "ercot",
     "element": "Q/V",
     "mode": "fixed",
-    "tones_hz": [2.0, 4.0, 6.0, 8.0, 10.0, 14.0, 18.0, 22.0, 26.0],
-    "periods": 2,
+    "tones_hz": [2.0, 3.0, 4.0, 5.0, 7.0, 9.0, 11.0, 14.0, 18.0, 22.0, 26.0],
 }
 
 
