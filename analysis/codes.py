@@ -89,8 +89,8 @@ class Requirement(StepMethod):
 
 
 class Code(Settings):
-    name: str
-    source: str
+    name: str = Field(min_length=1)
+    source: str = Field(min_length=1)
     # What the file settles where the code is silent. Reports print these.
     choices: tuple[str, ...] = ()
     requirements: tuple[Requirement, ...] = Field(min_length=1)

@@ -84,15 +84,7 @@ def behind_another(terminals: Transient, jump: Jump, impedance_pu: complex, othe
     extra = smooth(extra)
     voltage = terminals.voltage_pu + terminals.drop_pu(impedance_pu - less_pu, extra)
     voltage[after] -= drop
-    # The recorded view carries the noise in full, so this one need not.
-    voltage, current = (
-        moving_average(values, 1.5 * _SMOOTHING_S / terminals.step_s)
-        for values in (voltage, terminals.current_pu + extra)
-    )
-    filled = terminals.time_s > terminals.time_s[0] + 1.5 * _SMOOTHING_S
-    return replace(
-        terminals, time_s=terminals.time_s[filled], voltage_pu=voltage[filled], current_pu=current[filled]
-    )
+    return replace(terminals, voltage_pu=voltage, current_pu=terminals.current_pu + extra)
 
 
 def fit_reactance(terminals: Transient) -> Reading | None:

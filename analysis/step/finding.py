@@ -120,9 +120,11 @@ def _locate(name: str, voltage: Complexes, step_s: float, grid_hz: float) -> tup
     # Steady ripple makes the same edges a cycle earlier. A jump does not.
     earlier = np.interp(index - cycle, index, edge)
     height = abs(edge - earlier)
-    valid = (index > cycle + width) & (index < len(index) - width)
-    # Switching on is not a jump.
-    valid &= np.interp(index - cycle - 2 * width, index, abs(mean)) > 0.5
+    # Switching on or off is not a jump.
+    live = abs(mean) > 0.5
+    off = np.flatnonzero(~live & np.maximum.accumulate(live))
+    last = int(off[0]) - 3 * width if len(off) else len(index)
+    valid = (index > np.argmax(live) + cycle + width) & (index < last - width) & live
     height[~valid] = 0
     floor = max(_SMALLEST_JUMP_PU, 6 * float(np.median(height[valid]))) if valid.any() else np.inf
     if height.max() < floor:
@@ -136,7 +138,7 @@ def _locate(name: str, voltage: Complexes, step_s: float, grid_hz: float) -> tup
         raise InputError(f"{name}: the voltage jumps too early; over a cycle of steady state must come first")
     half_up = float(np.interp(height[top] / 2, height[rise : rise + 2], [rise, rise + 1]))
     later = np.flatnonzero((height > max(floor, 0.6 * height[top])) & (index > fall + 1.25 * cycle))
-    end = int(later[0]) - width if len(later) else len(index)
+    end = int(later[0]) - width if len(later) else last
     return half_up + width / 2, max(0.0, fall - 1 - half_up - width), end
 
 

@@ -19,6 +19,7 @@ from analysis.verdict import dispatch_doubts
 
 _CLEAN_JUMP_MISFIT = 0.1
 _JUMP_TOLERANCE = 0.1
+_VIEW_WINDOW_S = 0.0015
 _SMALLEST_JUMP_SHARE = 0.45
 _WINDOWS_CYCLES = (0.0, 0.125, 0.25, 0.5, 1.0)
 
@@ -80,12 +81,13 @@ class MeasuredStep:
     @cached_property
     def _views(self) -> list[Transient]:
         """As recorded, at the terminals, and behind exactly the code's impedance."""
-        views = [self.transient, self.terminals][: 1 + self.recorded_at_source]
+        views = [self.terminals] if self.recorded_at_source else []
         if self.requirement and self.impedance_pu is not None:
             wanted_pu = self.requirement.impedance_pu
             if self.impedance_pu != wanted_pu and impedance_matches(self.impedance_pu, wanted_pu):
                 views.append(behind_another(self.terminals, self.jump, self.impedance_pu, wanted_pu))
-        return views
+        # Calculated views hold slopes, which raise the noise. The recorded one already carries it in full.
+        return [self.transient, *(view.smoothed(_VIEW_WINDOW_S) for view in views)]
 
     def outcome(self, **changes: float | str) -> Outcome:
         """Optionally with other values of the method's fields."""
@@ -136,6 +138,8 @@ class MeasuredStep:
     def _jump_doubts(self) -> Iterator[str]:
         jump, source = self.jump, self.source
         fitted = source.jump
+        if self.declared_size and self.impedance_pu is None:
+            return  # With no impedance, the terminals cannot confirm the source's jump.
         if source.misfit > _CLEAN_JUMP_MISFIT:
             if not self.declared_size:
                 yield "the recorded voltage is not a clean jump: give the source's own with --jump"
@@ -148,7 +152,10 @@ class MeasuredStep:
         jump, source = self.jump, self.source
         if abs(jump.size / requirement.jump) < _SMALLEST_JUMP_SHARE:
             own = Jump(requirement.element, requirement.jump)
-            yield f"a jump of {jump} is too small to stand for the code's {own}"
+            hint = (
+                "" if self.declared_size else " (if the source's own voltage was not recorded, give --jump)"
+            )
+            yield f"a jump of {jump} is too small to stand for the code's {own}{hint}"
         if self.impedance_pu is None:
             yield "the impedance between the source and the device is not known: give --impedance-in-data"
             return

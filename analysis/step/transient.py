@@ -96,6 +96,15 @@ class Transient:
         """The same event, seen on the device's side of such a branch."""
         return replace(self, voltage_pu=self.voltage_pu + self.drop_pu(impedance_pu, self.current_pu))
 
+    def smoothed(self, window_s: float) -> Self:
+        """Through a causal moving average, from where its window is full."""
+        full = self.time_s > self.time_s[0] + window_s
+        voltage, current = (
+            moving_average(values, window_s / self.step_s)[full]
+            for values in (self.voltage_pu, self.current_pu)
+        )
+        return replace(self, time_s=self.time_s[full], voltage_pu=voltage, current_pu=current)
+
 
 def moving_average(values: Complexes, samples: float) -> Complexes:
     """The mean of the newest `samples`, which may be a fraction. The first value stands for earlier ones."""

@@ -196,6 +196,21 @@ def test_a_jump_back_ends_the_record():
     assert step.check("code", AT_TERMINALS).verdict == "pass"
 
 
+def test_switching_on_and_off_is_not_the_jump():
+    def vectors(time_s):
+        return np.array(prescribed(first_order(0.1j), 1.0, 0, -3)(time_s)) * (abs(time_s) < 0.2)
+
+    assert judge(recorded(vectors, before_s=0.3), ERCOT_Q).verdict == "pass"
+
+
+def test_switching_ripple_behind_an_impedance_leaves_a_clear_pass_standing():
+    def vectors(time_s):
+        voltage, current = prescribed(first_order(0.35, 0.003, 0.08), 0.485 - 0.08j)(time_s)
+        return voltage, current + 0.05 * np.exp(2j * np.pi * 4940 * time_s)
+
+    assert judge(recorded(vectors, rate_hz=50_000.0), ERCOT_P, SCR3_PU).verdict == "pass"
+
+
 def test_a_slow_source_is_timed_from_where_it_starts():
     def vectors(time_s):
         voltage = np.exp(-1j * math.radians(10) * np.clip(time_s / 0.004, 0, 1))
