@@ -55,8 +55,8 @@ def read_table(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: over the limit of {MAX_BYTES:,} bytes for a configuration file")
-    # A stray byte does no harm in a comment.
-    lines = re.split(r"\r*\n|\r", content.decode("utf-8-sig", errors="replace"))
+    # A stray byte does no harm in a comment. No-break spaces come with text pasted from a page.
+    lines = re.split(r"\r*\n|\r", content.decode("utf-8-sig", errors="replace").replace("\u00a0", " "))
     not_utf8 = InputError(f"{path}: not UTF-8 text. Save it with the encoding UTF-8")
     if b"\0" in content:
         raise not_utf8

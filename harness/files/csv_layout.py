@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +56,7 @@ def read_csv(path: Path) -> list[Waveforms]:
     return [Waveforms(path, "CSV", tuple(channels), read, *clock, place_name="line")]
 
 
-def find_layout(path: Path) -> Layout:
+def find_layout(path: Path, known_heading: str | None = None) -> Layout:
     head = head_of(path)
     dialect, sample = _dialect(path, head)
     limits.refuse_over(path, max(map(len, sample)), limits.MAX_CHANNELS, "channels")
@@ -70,7 +70,15 @@ def find_layout(path: Path) -> Layout:
     width = Counter(map(len, sample)).most_common(1)[0][0]
     rows = Rows(path, dialect, first + 1, max(width, numeric[-1] + 1), numeric[-1] + 1)
     above = [dialect.cells(re.sub(r"^ *(?:[#%]+|//) *(?=[^,;\t])", "", line)) for line in head[:first]]
-    return Layout(rows, numeric, above, *_headings_and_units(rows, above, numeric, keyed), table[first])
+    headings, units = _headings_and_units(rows, above, numeric, keyed)
+    if known_heading:
+        headings = next((row for row in above if known_heading.lower() in map(str.lower, row)), headings)
+    if first > 1 and not keyed and above[-2] in (headings, units):
+        # Right under the headings, unlike numbers after a word are a damaged sample, and no setting.
+        others = {dialect.number(_at(above[-1], cell)) for cell in numeric[1:]}
+        if None not in others and len(others) > 1:
+            rows = replace(rows, first_line=first)
+    return Layout(rows, numeric, above, headings, units, table[first])
 
 
 def read_columns(layout: Layout, headings: Sequence[str], most_rows: int) -> Floats:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ _ENTRIES = ("Ydd", "Ydq", "Yqd", "Yqq")
 _COVARIANCES = [f"cov_{row}_{column}" for row in _ENTRIES for column in _ENTRIES]
 _POINT = ("v_pu", "p_pu", "q_pu")
 _MOST_VARIANTS = 100
+_NUMERIC_HEADING = re.compile(rf"\w+_(?:re|im|pu|hz|base_va?)|degrees_of_freedom|variants|{VERSION_KEY}")
 
 Columns = dict[str, Floats]
 
@@ -123,15 +125,14 @@ def read_own_scan(path: Path) -> tuple[Rating, Response]:
 
 
 def _read_csv(path: Path) -> tuple[Columns, str]:
-    layout = find_layout(path)
+    layout = find_layout(path, VERSION_KEY)
     headings = [heading.lower() for heading in layout.headings]
-    if "doubts" not in headings:
-        raise InputError(f"{path}: the column 'doubts' is missing")
-    numeric = [headings[cell] for cell in layout.numeric]
-    rows = read_columns(layout, [name for name in numeric if name], limits.MAX_SCAN_FREQUENCIES)
-    return dict(zip(filter(None, numeric), rows.T, strict=True)), as_typed(
-        layout.first_row[headings.index("doubts")]
-    )
+    cells = dict(zip(headings, layout.first_row, strict=False))
+    if "doubts" not in cells:
+        raise InputError(f"{path}, line {layout.rows.first_line}: there is no cell for 'doubts'")
+    numeric = list(filter(_NUMERIC_HEADING.fullmatch, headings))
+    rows = read_columns(layout, numeric, limits.MAX_SCAN_FREQUENCIES)
+    return dict(zip(numeric, rows.T, strict=True)), as_typed(cells["doubts"])
 
 
 def _read_matlab(path: Path) -> tuple[Columns, str]:

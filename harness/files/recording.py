@@ -65,10 +65,13 @@ def read_recording(
     skew_s = np.array([channel.skew_s for channel in channels])
     rate_hz = clock.sample_rate_hz if clock.even else float(f"{clock.sample_rate_hz:.2g}")
     # Channels can be added up only once they are simultaneous.
-    if not clock.even or (skew_s.any() and not wiring.is_direct):
+    if not clock.even or (skew_s.any() and wiring.indirect):
         measured, skew_s = resample(stamps, measured, rate_hz, skew_s), 0 * skew_s
-    if not wiring.is_direct:
-        return Recording(str(path), rate_hz, _Mixed(measured, wiring.mixing), start_s=clock.start_s)
+    if wiring.indirect:
+        # A fault in one measured channel shows in several of the six, so messages name the measured ones.
+        derived = {quantity: listing(table, columns) for quantity, columns in wiring.indirect.items()}
+        samples = _Mixed(measured, wiring.mixing)
+        return Recording(str(path), rate_hz, samples, start_s=clock.start_s, labels={"derived": derived})
     full_scale = [
         abs(factor * (one.full_scale or 0)) for one, factor in zip(channels, wiring.factors, strict=True)
     ]

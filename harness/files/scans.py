@@ -91,7 +91,7 @@ def _read_ztool(path: Path) -> tuple[Floats, Complexes]:
     rows = []
     for place, line in enumerate(small_file_lines(path), 1):
         fields = _ZTOOL_FIELD.findall(line)
-        if not fields and not (rows and re.search(r"\(\s*[-+]?\d", line)):
+        if not fields and not re.search(r"(?i)\dj\b|^\s*\([-+]?\d", line):
             continue
         if len(fields) != 5:
             raise InputError(
@@ -104,6 +104,10 @@ def _read_ztool(path: Path) -> tuple[Floats, Complexes]:
             raise InputError(f"{path}, line {place}: a field is not a complex number") from error
         if not np.all(np.isfinite(row)):
             raise InputError(f"{path}, line {place}: a value is not finite")
+        if row[0].imag:
+            raise InputError(
+                f"{path}, line {place}: the first field is no frequency: it has an imaginary part"
+            )
         rows.append(row)
         limits.refuse_over(path, len(rows), limits.MAX_SCAN_FREQUENCIES, "frequencies or more")
     table = np.array(rows, dtype=complex).reshape(-1, 5)
@@ -118,7 +122,7 @@ def ztool_text(frequency_hz: Floats, admittance_s: Complexes) -> str:
 
 def _read_imtb(path: Path) -> tuple[Floats, Complexes]:
     entries = [f"Zdut_dq_{entry}_{part}" for entry in ("11", "12", "21", "22") for part in ("re", "im")]
-    rows = read_columns(find_layout(path), ["f", *entries], limits.MAX_SCAN_FREQUENCIES)
+    rows = read_columns(find_layout(path, entries[0]), ["f", *entries], limits.MAX_SCAN_FREQUENCIES)
     impedance_ohm = (rows[:, 1::2] + 1j * rows[:, 2::2]).reshape(-1, 2, 2)
     if len(singular := np.flatnonzero(np.linalg.det(impedance_ohm) == 0)):
         raise InputError(f"{path}: the impedance at {rows[singular[0], 0]:g} Hz has no inverse")

@@ -21,6 +21,8 @@ CHUNK_CHARACTERS = 2**20
 _RATIO_KNOWN_CHARACTERS = 2**22
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:[, '\u00a0\u202f]\d{3})+\.\d+")
+# But not a spreadsheet's #N/A or #DIV/0!
+_REMARK = re.compile(r"\s*#(?![A-Z/0]+[!?]?[,;\t])")
 _CLOCK = re.compile(r"(?:[-\d/.,]+[T ]+)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[-+]\d\d:?\d\d)?")
 
 Chunk = tuple[int, list[str]]
@@ -145,7 +147,7 @@ class Rows:
             wanted = [cells[column] if column < len(cells) else "" for column in columns]
             numbers = [self.dialect.number(cell) for cell in wanted]
             # An empty row, a remark or a footer. If it stands in for a sample, that shows as a gap in time.
-            if line.lstrip().startswith("#") or numbers.count(None) == len(numbers):
+            if _REMARK.match(line) or numbers.count(None) == len(numbers):
                 continue
             if len(cells) < self.filled or any(
                 self.dialect.number(cell) is not None for cell in cells[self.width :]

@@ -27,8 +27,13 @@ class Wiring:
     mixing: Floats
 
     @property
-    def is_direct(self) -> bool:
-        return self.mixing.shape == (6, 6) and np.array_equal(self.mixing, np.eye(6))
+    def indirect(self) -> dict[str, list[int]]:
+        """The columns of "v" or "i", where they are not simply the three phases."""
+        return {
+            quantity: [column for role, column in self.columns.items() if role[0] == quantity]
+            for quantity in "vi"
+            if not all(quantity + phase in self.columns for phase in PHASES)
+        }
 
 
 def find_wiring(table: Waveforms, options: ChannelOptions, rating: Rating | None) -> Wiring:

@@ -52,6 +52,7 @@ SAME = {
     "comment from a Windows code page": ("# 10° jump\n" + CLEAN).encode("cp1252"),
     "upper-case keys": re.sub(r"(?m)^(\[\[)?\w+", lambda key: key[0].upper(), CLEAN),
     "choice in another case": CLEAN.replace("P/theta", "p/THETA"),
+    "pasted with no-break spaces": CLEAN.replace(" = ", "\u00a0=\u00a0"),
     "hyphens in keys": CLEAN.replace("rise_s", "rise-s"),
     "reordered keys": CLEAN.replace("jump = -3.0\nrise_s = 0.02", "rise_s = 0.02\njump = -3"),
     "number in quotes": CLEAN.replace("0.015", '"0.015"'),

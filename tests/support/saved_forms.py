@@ -140,6 +140,11 @@ DAMAGED = {
     "two records joined": (lambda rows: as_text(rows[:50]) + as_text(rows), "line 53: time goes back"),
     "empty cell": (lambda rows: _set_cell(rows, 100, 5, ""), "line 100: 'ib' is an empty cell"),
     "empty cell in the first row": (lambda rows: _set_cell(rows, 2, 1, ""), "line 2: 'va' is an empty cell"),
+    "text for the first time": (lambda rows: _set_cell(rows, 2, 0, "n/a"), "line 2: 't' is 'n/a'"),
+    "spreadsheet error for a time": (
+        lambda rows: _set_cell(rows, 100, 0, "#REF!"),
+        "line 100: 't' is '#REF!'",
+    ),
     "empty time": (lambda rows: _set_cell(rows, 100, 0, ""), "line 100: 't' is an empty cell"),
     "empty column": (
         lambda rows: "t,va,vb,vc,ia,ib,ic\n" + _each_line(_body(rows[:, :6]), after=","),
