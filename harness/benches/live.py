@@ -1,5 +1,6 @@
 """The only way to a live bench. However the block ends, the bench is shut down."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,7 +28,7 @@ def live(
     """Yields a session whose stream is running, with the source still off."""
     supervisor = Supervisor(opened.bench, warn)
     session = None
-    with aborting_on_signals(supervisor):
+    with _short_collections(), aborting_on_signals(supervisor):
         supervisor.arm()
         try:
             if opened.guardian:
@@ -59,6 +60,16 @@ def live(
             raise BenchFault(describe(fault)) from fault
         if fault:
             raise fault
+
+
+@contextmanager
+def _short_collections() -> Iterator[None]:
+    """Collecting the libraries' objects stops every thread for longer than the output's queue lasts."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _with_any_trip(fault: BenchFault, source: Source) -> BenchFault:
