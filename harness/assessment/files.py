@@ -100,6 +100,11 @@ def assess_jump(
             f"{recording.name} holds a {KINDS[element]} jump, for which the code has no requirement"
         )
     method = validate(type(method), method.model_dump() | dict(changes or {}), "options")
+    if code and changes:
+        requirements = tuple(method if each.element == element else each for each in code.requirements)
+        chosen = ", ".join(f"{key} = {value}" for key, value in changes.items())
+        choices = (*code.choices, f"For this analysis only: {chosen}.")
+        code = code.model_copy(update={"requirements": requirements, "choices": choices})
     impedance_pu = None if impedance is None else _impedance_pu(impedance, code, element)
     findings = JumpFindings(MeasuredStep(transient, method, impedance_pu, jump, tolerances), code)
     name = PurePath(recording.name).name

@@ -57,8 +57,8 @@ def plot_style() -> Iterator[None]:
 
 def quick_figure(height_in: float, gap: float = 0.22, foot_in: float = 0.5) -> Figure:
     """With fixed margins, which draws in half the time. `gap` is a share of a column's width."""
-    figure = Figure(figsize=(WIDTH_IN, height_in))
-    figure.set_layout_engine("none")
+    with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+        figure = Figure(figsize=(WIDTH_IN, height_in))
     figure.subplots_adjust(0.07, foot_in / height_in, 0.985, 1 - 0.3 / height_in, gap, 0.08)
     return figure
 
