@@ -60,7 +60,10 @@ def assess_response(
     ]
     assessment = Assessment(name, "scan", (*findings.checks, *undecided), findings)
     files = tuple(recording.name for recording in recordings) or (name,)
-    return Result(name, rating, (assessment,), (code,) if code else (), tolerances, files=files)
+    virtual = any(recording.labels.get("virtual") for recording in recordings)
+    return Result(
+        name, rating, (assessment,), (code,) if code else (), tolerances, files=files, virtual=virtual
+    )
 
 
 def assess_recordings(
@@ -109,4 +112,7 @@ def assess_jump(
     findings = JumpFindings(MeasuredStep(transient, method, impedance_pu, jump, tolerances), code)
     name = PurePath(recording.name).name
     assessment = Assessment(name, "step", findings.checks, findings)
-    return Result(name, rating, (assessment,), (code,) if code else (), tolerances, files=(recording.name,))
+    files, virtual = (recording.name,), bool(recording.labels.get("virtual"))
+    return Result(
+        name, rating, (assessment,), (code,) if code else (), tolerances, files=files, virtual=virtual
+    )

@@ -17,10 +17,9 @@ from harness.run_folder import RunFolder, StepRecord
 
 def outcome_dict(outcome: Outcome) -> dict[str, Any]:
     return {
-        "kind": outcome.jump.kind,
+        "jump_kind": outcome.jump.kind,
         "jump": outcome.jump.size,
         **{name: reading.value for name, reading in outcome.figures.items()},
-        "intervals": {name: (reading.low, reading.high) for name, reading in outcome.figures.items()},
         "effective_reactance_pu": outcome.reactance_pu,
         "criteria": [
             {key: getattr(each, key) for key in ("name", "minimum", "maximum", "margin_db", "verdict")}
@@ -55,6 +54,7 @@ class JumpFindings:
             measured["criteria"] = [each | {"verdict": "inconclusive"} for each in measured["criteria"]]
         return {
             **measured,
+            "intervals": {name: (each.low, each.high) for name, each in self.outcome.figures.items()},
             "jump_at_s": transient.jump_at_s,
             "quantity": self.step.method.quantity,
             "filter": {"kind": "causal moving average", "window_s": self.step.method.window_s},

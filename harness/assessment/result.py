@@ -74,6 +74,7 @@ class Result:
     # Of a run; or else the files that were read.
     provenance: Provenance | None = None
     files: tuple[str, ...] = ()
+    virtual: bool = False
     faults: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
@@ -99,10 +100,6 @@ class Result:
     @property
     def verdict(self) -> Verdict | None:
         return overall(self.checks)
-
-    @property
-    def virtual(self) -> bool:
-        return self.provenance is not None and self.provenance.virtual
 
     @property
     def scans(self) -> list[ScanFindings]:
@@ -173,7 +170,7 @@ class Result:
         steps = [step.to_dict() for step in self.steps]
         scans = (step for step in steps if "jacobian" in step)
         main = next(scans, steps[0] if len(steps) == 1 and self.steps[0].kind == "step" else {})
-        own = ("name", "status", "problem", "checks", *(("kind",) if "jacobian" in main else ()))
+        own = ("name", "kind", "status", "problem", "checks")
         whole = {
             "format_version": FORMAT_VERSION,
             "gridbench": version("gridbench"),
@@ -191,6 +188,7 @@ class Result:
             "files": self.files,
             "scan": main["name"] if "jacobian" in main else None,
             **{key: value for key, value in main.items() if key not in own},
+            **({"kind": main["jump_kind"]} if "jump_kind" in main else {}),
             "steps": steps,
         }
         return dict(plain(whole))

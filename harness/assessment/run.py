@@ -49,6 +49,7 @@ def assess_run(folder: RunFolder, code: Code | None = None) -> Result:
         tuple(codes.values()),
         provenance.tolerances,
         provenance=provenance,
+        virtual=provenance.virtual,
         faults=tuple(folder.faults()),
     )
 
