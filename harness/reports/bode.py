@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MultipleLocator
+from matplotlib.ticker import MaxNLocator
 
 from analysis.arrays import Complexes, Floats
 from analysis.codes import Requirement
@@ -49,7 +49,7 @@ def _draw(
 def _finish(magnitude: Axes, phase: Axes, title: str) -> None:
     magnitude.set(title=title, ylabel="Magnitude, dB", xscale="log")
     phase.set(xlabel="Frequency in the dq frame, Hz", ylabel="Phase, degrees")
-    phase.yaxis.set_major_locator(MultipleLocator(90 if np.ptp(phase.get_ylim()) < 600 else 180))
+    phase.yaxis.set_major_locator(MaxNLocator(4, steps=(1, 1.8, 3, 4.5, 9, 10)))
     plain_log_ticks(phase.xaxis)
 
 
@@ -75,9 +75,8 @@ def _draw_check(magnitude: Axes, phase: Axes, scan: ScanFindings, requirement: R
         magnitude.vlines(
             curve.frequency_hz[worst], top_db - margin_db, top_db, "black", "dashed", label=label, lw=1
         )
-    phase.fill_between(band_hz, 90, 270, color=GREEN, alpha=0.1, lw=0, label="A voltage source's phase")
+    phase.fill_between(band_hz, 90, 270, color=GREEN, alpha=0.1, lw=0)
     magnitude.legend(loc="best")
-    phase.legend(handles=phase.collections[-1:], loc="best")
     where = (
         f"behind SCR {requirement.scr:g}, X/R {requirement.x_over_r:g}"
         if requirement.scr
