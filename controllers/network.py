@@ -17,7 +17,6 @@ from analysis.stability.transient import Transient, simulate
 from controllers.model import Model
 from controllers.small_signal import dispatch
 
-STEP = 0.03
 EVERY_INVERTER = "all"
 # In per unit per second. A small capacitance magnifies the power flow's last digits a million times.
 _MAX_RESIDUAL = 1e-3
@@ -127,7 +126,7 @@ class Network:
         shape[[places[state] for state in mode.states]] = mode.right * 1e-6
 
         def change(shift: Floats) -> Floats:
-            return abs(
+            return np.abs(
                 equations.bus_voltages(equations.at_rest + shift)
                 - equations.bus_voltages(equations.at_rest - shift)
             )
@@ -135,16 +134,16 @@ class Network:
         swing = np.hypot(change(shape.real), change(shape.imag))
         return dict(zip(self.flow.case.index, (swing / (swing.max() or 1)).tolist(), strict=True))
 
-    def step_response(self, duration_s: float = 2.0) -> Transient:
-        """The voltage reference of `stepped` falls by 3 %, or its power reference if it has none."""
+    def step_response(self, duration_s: float = 2.0, share: float = 0.03) -> Transient:
+        """The voltage reference of `stepped` falls by this share, or its power reference if it has none."""
         unit, stepped = self.stepped, _Equations(self)
         which, reference = self.inverters.index(unit), "v_ref_pu" if unit.forms_grid else "p_ref_pu"
         model, place = stepped.models[which], self.flow.case.index[unit.bus]
         stepped.models[which] = model.with_parameters(
-            **{reference: (1 - STEP) * getattr(model.parameters, reference)}
+            **{reference: (1 - share) * getattr(model.parameters, reference)}
         )
         return simulate(
-            f"{reference} of {unit.name} falls by {100 * STEP:g} %",
+            f"{reference} of {unit.name} falls by {100 * share:g} %",
             stepped.slopes,
             stepped.jacobian,
             stepped.at_rest,

@@ -70,7 +70,7 @@ class OnGrid:
     def with_parameters(self, **changes: float) -> Self:
         check_names(self.name, changes, self.values)
         own = {name: changes.pop(name) for name in self.model.parameters._fields if name in changes}
-        return replace(self, model=self.model.with_parameters(**own), **changes)
+        return replace(self, model=self.model.with_parameters(**own), near=self.near, **changes)
 
     def dispatched(self, v_pu: float, p_pu: float, q_pu: float) -> Self:
         """With the references and the source set so that the terminals are at this operating point."""

@@ -153,13 +153,16 @@ class MeasuredGrid:
             raise InputError(f"{scan.name}: the admittance is singular, so it is that of no grid")
         self.scan = Admittance(scan.name, scan.frequency_hz[kept], scan.values[kept], doubts=scan.doubts)
         self.landmarks_hz = self.scan.frequency_hz
-        impedance = np.linalg.inv(self.scan.values)
+        impedance = np.linalg.inv(self.scan.values).astype(complex)
         self._impedance = Interpolant(self.landmarks_hz, impedance)
-        size = abs(np.linalg.det(impedance))
-        peak = np.r_[False, (size[1:-1] >= size[:-2]) & (size[1:-1] >= size[2:]), False]
+        across = np.linspace(self.landmarks_hz[:-1], self.landmarks_hz[1:], 14, axis=1)
+        size = abs(np.linalg.det(self._impedance.at(across.ravel())[0])).reshape(across.shape)
+        # A peak at a tone marks the gaps on both sides of it; one between two tones marks their gap.
+        at_tone = np.r_[False, (size[1:, 0] >= size[:-1, 0]) & (size[1:, 0] >= size[1:, -1]), False]
+        peak = at_tone[:-1] | at_tone[1:] | (size.max(axis=1) > 1.01 * size[:, [0, -1]].max(axis=1))
         passive = self.scan.passivity > -0.05
         # One flag for each gap below a tone, and one for above the last.
-        self._near_pole = np.r_[False, (peak[:-1] | peak[1:]) & passive[:-1] & passive[1:], False]
+        self._near_pole: Mask = np.r_[False, peak & passive[:-1] & passive[1:], False]
 
     def impedance(self, frequency_hz: Floats) -> Complexes:
         values, near = self._impedance.at(frequency_hz), self.near_pole(frequency_hz)
@@ -194,4 +197,4 @@ def _around(f0_hz: float) -> Floats:
 
 
 def _beside(frequency_hz: Floats, f0_hz: float) -> Mask:
-    return abs(frequency_hz - f0_hz) <= _APPROACH[0] * f0_hz
+    return np.abs(frequency_hz - f0_hz) <= _APPROACH[0] * f0_hz

@@ -40,7 +40,7 @@ class Limit:
 
 def loci(result: Encirclement) -> Complexes:
     """The loop's eigenvalues, shape (frequencies, 2), each column continuous."""
-    values: Complexes = np.linalg.eigvals(result.loop)
+    values = np.linalg.eigvals(result.loop).astype(complex)
     # Distances on the Riemann sphere let a locus pass through infinity at a pole.
     size = np.sqrt(1 + abs(values) ** 2)
 
@@ -70,12 +70,14 @@ def margins(device: Admittance, grid: Grid, result: Encirclement) -> Margins:
         rows, columns = np.nonzero((level[1:] * level[:-1] < 0) & steady)
         share = level[rows, columns] / (level[rows, columns] - level[rows + 1, columns])
         points = curves[rows, columns] + share * np.diff(curves, axis=0)[rows, columns]
-        return list(zip(points.tolist(), (hz[rows] + share * np.diff(hz)[rows]).tolist(), strict=True))
+        return list(
+            zip(points.tolist(), (hz[rows] + share * np.diff(hz)[rows]).round(9).tolist(), strict=True)
+        )
 
     on_axis = [*crossings(curves.imag), *((value, 0.0) for value in curves[0] if abs(value.imag) < 1e-6)]
     gains = [Margin(float(-20 * np.log10(-point.real)), f) for point, f in on_axis if point.real < 0]
     phases = [
-        Margin(180 - abs(float(np.angle(point, deg=True))), f) for point, f in crossings(abs(curves) - 1)
+        Margin(180 - abs(float(np.angle(point, deg=True))), f) for point, f in crossings(np.abs(curves) - 1)
     ]
     gain, phase = (
         min(found, key=lambda margin: abs(margin.value), default=None) for found in (gains, phases)
@@ -117,5 +119,5 @@ def stable_until(device: Admittance, grid_at: Callable[[float], Grid], path: Flo
         beyond = encirclement(
             device, grid_at(float(path[min(path.tolist().index(value) + 1, len(path) - 1)]))
         )
-    where = closest(result.frequency_hz, np.linalg.eigvals(result.loop))
+    where = closest(result.frequency_hz, loci(result))
     return Limit(good, "undecided" if beyond.stable is not False else "unstable", where.frequency_hz)

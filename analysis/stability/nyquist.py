@@ -21,7 +21,7 @@ _POINTS_PER_GAP = 12
 _MAX_TURN_RAD = 0.3
 _REFINEMENTS = 12
 # How many times the rivals' disagreement, and the scan's sigma, det(I + L) must stay away from zero.
-_RIVAL_COVERAGE = 2.0
+_RIVAL_COVERAGE = 1.5
 _SIGMA_COVERAGE = 2.5
 _MAX_SUGGESTIONS = 24
 
@@ -172,7 +172,7 @@ def _open_top(scans: list[Admittance], top_hz: float, loop: Complexes) -> list[P
         gain = abs(eigenvalues).max()
         return [(f"{start}, with a loop gain of {gain:.2g}, below the filter and current loop", wanted)]
     for scan in scans:
-        last = min(np.searchsorted(scan.frequency_hz, top_hz), len(scan.frequency_hz) - 1)
+        last = min(int(np.searchsorted(scan.frequency_hz, top_hz)), len(scan.frequency_hz) - 1)
         if scan.passivity[last] < -0.05 and eigenvalues.real.min() < 0:
             return [(f"{start}, where {scan.name} is not passive and a locus is left of the origin", wanted)]
     return []

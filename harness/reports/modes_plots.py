@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -164,7 +165,7 @@ def _layout(case: Case) -> Complexes:
         apart = places[:, None] - places
         pulled = (weights * (places + hops * apart / (abs(apart) + 1e-12))).sum(axis=1)
         places = (places + pulled / (weights.sum(axis=1) + 1e-12)) / 2
-    return places
+    return places.astype(complex)
 
 
 def network_map(network: Network, swing: Mapping[int, float]) -> Figure:
@@ -180,8 +181,14 @@ def network_map(network: Network, swing: Mapping[int, float]) -> Figure:
     least = min(heat.min(), 0.95)
     size = min(280, 14000 / len(places))
     for chosen, marker in (~inverter, "o"), (inverter, "s"):
-        style = {"cmap": "YlOrRd", "vmin": least, "vmax": 1, "edgecolors": GREY, "linewidths": 0.6}
-        dots = ax.scatter(*xy[chosen].T, c=heat[chosen], s=size, marker=marker, **style)
+        style: dict[str, Any] = {
+            "cmap": "YlOrRd",
+            "vmin": least,
+            "vmax": 1,
+            "edgecolors": GREY,
+            "linewidths": 0.6,
+        }
+        dots = ax.scatter(xy[chosen, 0], xy[chosen, 1], c=heat[chosen], s=size, marker=marker, **style)
     for number, (x, y), level in zip(index, xy, heat, strict=True) if labelled else ():
         colour = "white" if level > least + 0.6 * (1 - least) else "black"
         ax.text(x, y, str(number), ha="center", va="center", fontsize=size**0.5 / 2.1, color=colour)

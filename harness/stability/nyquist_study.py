@@ -14,6 +14,7 @@ from analysis.response import OperatingPoint
 from analysis.stability.grid import Adjusted, Admittance, Grid, LineGrid, MeasuredGrid, fundamental
 from analysis.stability.margins import Limit, Margins, loci, margins, non_passive_bands, stable_until
 from analysis.stability.nyquist import Encirclement, encirclement
+from harness.files.scans import PLAUSIBLE_PU
 from harness.json_text import CONVENTIONS
 from harness.stability.scan_source import Source, read_source
 
@@ -217,6 +218,12 @@ def study_nyquist(
         line, name = MeasuredGrid(other.on_base(base_ohm or 1.0)), other.admittance.name
     per_unit = base_ohm is not None or source.rated
     admittance = source.on_base(base_ohm or 1.0)
+    size_pu = np.median(np.linalg.norm(admittance.values, 2, axis=(1, 2)))
+    if s_base_va and not PLAUSIBLE_PU[0] < size_pu < PLAUSIBLE_PU[1]:
+        raise InputError(
+            f"{device}: the admittance is about {size_pu:.3g} pu, which does not fit --s-base {s_base_va:g} "
+            f"and --v-base {v_base_v:g} (in VA and V)"
+        )
     return NyquistStudy(
         admittance, line, name, compensation, f0_hz, per_unit, source.operating_point, source.virtual
     )

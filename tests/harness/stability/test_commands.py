@@ -1,0 +1,138 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from analysis.stability.grid import LineGrid
+from analysis.stability.modes import find_modes
+from controllers.on_grid import OnGrid
+from controllers.small_signal import linear_response
+from harness.device_file import load_model
+from harness.files.scans import ztool_text
+from harness.stability.nyquist_study import study_nyquist
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+RATING = "--f0", 60, "--s-base", 40_000, "--v-base", 400
+
+
+def test_modes_as_json(cli):
+    outcome = cli("modes", "gfm-reference", "--scr", 3, "--json")
+    swing = outcome.json["modes"][outcome.json["critical_mode"]]
+    assert (outcome.status, outcome.json["stable"]) == (0, True)
+    assert (swing["real"], swing["frequency_hz"]) == pytest.approx((-18.26, 12.12 / 2 / np.pi), rel=1e-3)
+    assert sum(swing["participation"].values()) == pytest.approx(1)
+    assert not list(Path().iterdir())
+
+
+def test_an_unstable_model_fails_and_its_report_has_the_root_locus(cli):
+    outcome = cli("modes", "gfm-reference", "--set", "mp=0.16", "--sweep", "mp=0.05:0.2:6:log")
+    assert outcome.status == 1
+    assert "UNSTABLE" in outcome.out
+    assert "Unstable above mp = 0.1522, at 15.53 Hz" in outcome.out
+    page = Path("modes-gfm-reference/report.html").read_text(encoding="utf-8")
+    assert page.count("<img") == 4
+
+
+def test_poor_damping_is_flagged(cli):
+    modes = cli("modes", "gfm-reference", "--set", "mp=0.12", "--json").json["modes"]
+    assert [mode["frequency_hz"] for mode in modes if mode["poorly_damped"]] == [pytest.approx(14, abs=1)]
+
+
+def test_a_region(cli):
+    sweeps = "--sweep", "lg_h=0.004:0.007:4", "--sweep", "id_a=50:100:2"
+    outcome = cli("modes", "gfl-paper", *sweeps, "--out", "out", "--json")
+    assert outcome.json["region"]["stable"] == [[True, True, True, False], [True, False, False, False]]
+    assert json.loads(Path("out/result.json").read_text(encoding="utf-8")) == outcome.json
+
+
+def test_a_network_report(cli):
+    outcome = cli("modes", EXAMPLES / "two_inverters" / "network.toml", "--out", "out", "--json")
+    shares = outcome.json["modes"][outcome.json["critical_mode"]]["inverters"]
+    assert min(shares["droop"], shares["machine"]) > 0.3
+    assert max(outcome.json["observability"].values()) == 1
+    assert "Plot of the observability" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["modes", "ieee39"], "Did you mean ieee39-"),
+        (["modes", "gfm-reference", "--set", "mp=0,02"], "Write a decimal point"),
+        (["modes", "gfm-reference", "--set", "kpvv=1"], "no parameter 'kpvv'"),
+        (["modes", "gfm-reference", "--sweep", "mp=1"], "NAME=FROM:TO"),
+        (["modes", "gfm-reference", "--scr", 1, "--set", "p_ref_pu=2"], "no operating point"),
+        (["modes", "ieee39-a", "--operating-point", "1,1,0"], "has its own dispatch"),
+        (["nyquist", "gfm-reference"], "either as a scan, or by --scr"),
+        (["nyquist", "gfm-reference", "--scr", 3, "--compensation", 30], "from 0 to under 1"),
+        (["nyquist", ".", "--scr", 3], "not a run folder"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, arguments, message):
+    outcome = cli(*arguments)
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert message in outcome.err
+
+
+def write_scans(top_hz=2000, scr=3):
+    hz, base_ohm = np.geomspace(0.5, top_hz, 70), 4
+    device = linear_response(load_model("gfl-fast"), hz, p_pu=1).admittance_pu
+    grid = np.linalg.inv(LineGrid(60, scr).impedance(hz)[0])
+    for name, values in ("device.txt", device), ("grid.txt", grid):
+        Path(name).write_text(ztool_text(hz, values / base_ohm), encoding="utf-8")
+
+
+@pytest.mark.parametrize(("scr", "status"), [(3, 0), (1.02, 1)])
+def test_a_scanned_grid_and_the_same_by_its_scr(cli, scr, status):
+    write_scans(scr=scr)
+    scanned = cli("nyquist", "device.txt", "grid.txt", "--format", "ztool", "--json")
+    given = cli("nyquist", "device.txt", "--scr", scr, *RATING, "--json")
+    assert scanned.status == given.status == status
+    assert scanned.json["distance"] == pytest.approx(given.json["distance"])
+    weakest = given.json["weakest_scr"]["value"]
+    systems = (OnGrid(load_model("gfl-fast"), weakest * k).dispatched(1, 1, 0) for k in (1, 0.99))
+    assert [find_modes(system).stable for system in systems] == [True, False]
+
+
+def test_a_short_scan_is_inconclusive(cli):
+    write_scans(top_hz=100)
+    outcome = cli("nyquist", "device.txt", "grid.txt")
+    assert outcome.status == 3
+    assert "Tones to add" in outcome.out
+    assert "too short" in Path("nyquist-device/report.html").read_text(encoding="utf-8")
+
+
+def test_what_a_file_does_not_hold_is_asked_for(cli):
+    write_scans()
+    assert "--s-base" in cli("nyquist", "device.txt", "--scr", 3).err
+    assert "--f0" in cli("nyquist", "device.txt", "grid.txt", "--compensation", 0.3).err
+    assert (
+        "does not fit"
+        in cli("nyquist", "device.txt", "--scr", 3, "--f0", 60, "--s-base", 40, "--v-base", 400).err
+    )
+
+
+def test_ztools_example(reference_data):
+    files = reference_data / "ztool" / "converter.txt", reference_data / "ztool" / "grid.txt"
+    result = study_nyquist(*files, f0_hz=50).to_dict()
+    assert (result["stable"], result["frequency_hz"], result["non_passive_hz"]) == (True, 4.5, [(1, 49)])
+    assert result["distance"] == pytest.approx(0.346, abs=5e-4)
+    assert 0.31 <= result["most_compensation"].value <= 0.32
+    for share, hz in (0.32, 43), (0.5, 40):
+        study = study_nyquist(*files, f0_hz=50, compensation=share)
+        assert study.stable is False
+        assert study.margins.between_tones.frequency_hz == pytest.approx(hz, abs=1)
+
+
+def test_a_users_model_through_the_virtual_bench_to_a_verdict(cli):
+    path = EXAMPLES / "own_model.py"
+    assert cli("run", "stability", "--bench", "virtual", "--device", path, "--out", "run").status == 0
+    scanned, exact = (study_nyquist(device, scr=2, compensation=0.5) for device in ("run", path))
+    assert scanned.virtual
+    assert scanned.device.frequency_hz[-1] > 1990
+    assert (
+        scanned.stable
+        is exact.stable
+        is cli("modes", path, "--scr", 2, "--compensation", 0.5, "--json").json["stable"]
+    )
+    assert scanned.margins.between_tones.value == pytest.approx(exact.margins.between_tones.value, abs=0.05)
