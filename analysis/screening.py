@@ -152,7 +152,13 @@ def screen(recording: Recording, rating: Rating) -> tuple[str, ...]:
         raise InputError(f"{recording.name}: some samples are not finite numbers")
     voltage, current = sample[:, :3], sample[:, 3:]
     turns = np.arange(len(sample)) * rotation_hz(voltage, rate_hz) / rate_hz
-    if fault := _voltage_fault(voltage, rate_hz, rating) or _current_fault(current, turns, rating):
+    kind, fault = "v", _voltage_fault(voltage, rate_hz, rating)
+    if not fault:
+        kind, fault = "i", _current_fault(current, turns, rating)
+    if fault:
+        sources = recording.labels.get("derived", {}).get(kind)
+        if sources and "does not fit" not in fault:
+            fault += f"; or one of {sources}, from which they were worked out, is reversed or dead"
         raise InputError(f"{recording.name}: {fault}")
     flat_topped = [_is_flat_topped(channel) or _is_flat_topped(-channel) for channel in sample.T]
     return clipping_doubt(recording, np.array(flat_topped))

@@ -14,12 +14,12 @@ from analysis.envelope import envelope_of
 from analysis.errors import InputError
 from analysis.estimation import estimate_response
 from analysis.estimation.baseband import highest_tone_hz
-from analysis.excitation import LONGEST_PERIOD_S, choose_tones, joint_experiments, separate_experiments
+from analysis.excitation import LONGEST_PERIOD_S, choose_tones, separate_experiments
 from analysis.interpolation import FEWEST_TONES
 from analysis.recording import Recording
 from analysis.stimulus import MAX_TONES, Tones, common_period_s
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
-from sequences.scan_adaptive import AdaptiveScan, least_time_s
+from sequences.scan_adaptive import AdaptiveScan, first_experiments, least_time_s
 from sequences.scan_capture import FADE_S, LATENCY_S, capture_s, playing, record_experiment
 
 # A stepped sine dwells at least this long, so that its noise can be estimated, and at most this much longer.
@@ -47,11 +47,11 @@ class Scan(Procedure):
     # The peak of the perturbation. None is the bench's limit.
     amplitude_pu: float | None = Field(None, ge=0.0005)
     # Adaptive and stepped: at each tone, at 95 % confidence.
-    accuracy_percent: float = Field(1.0, ge=0.01, le=50)
+    accuracy_percent: float = Field(2.0, ge=0.01, le=50)
     # Adaptive only. The first round is always completed.
     max_time_s: float = Field(30.0, gt=0, le=3600)
-    # Fixed and stepped only.
-    periods: int = Field(2, ge=2, le=1000)
+    # Fixed and stepped only. None is one and a half periods of a multi-sine, or two of a sine.
+    periods: float | None = Field(None, ge=1, le=1000)
     settle_s: float = Field(0.4, ge=FADE_S, le=600)
 
     @model_validator(mode="after")
@@ -104,7 +104,7 @@ class Scan(Procedure):
         pairs = []
         for prefix, group_hz in groups.items():
             period_s = common_period_s(group_hz) or 0
-            periods = max(self.periods, np.ceil(_SHORTEST_DWELL_S / period_s))
+            periods = max(self.periods or (2 if prefix else 1.5), np.ceil(_SHORTEST_DWELL_S / period_s))
             pairs.append(
                 _Pair(prefix, separate_experiments(group_hz, self._peak_pu(facts)), periods * period_s)
             )
@@ -114,7 +114,7 @@ class Scan(Procedure):
         tones_hz = self.starting_tones_hz(facts, requirement)
         if self.mode == "adaptive":
             time_s = max(self.max_time_s, least_time_s(common_period_s(tones_hz) or 0))
-            first = joint_experiments(tones_hz, np.ones(len(tones_hz)), self._peak_pu(facts))
+            first = first_experiments(tones_hz, self._peak_pu(facts))
             return Plan(time_s + LATENCY_S, time_s, tuple(map(playing, first)))
         pairs = self._pairs(facts, tones_hz)
         dwells_s = [pair.steady_s for pair in pairs]

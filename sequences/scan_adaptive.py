@@ -47,6 +47,11 @@ def least_time_s(period_s: float) -> float:
     return _LISTEN_S + LATENCY_S + _PROBE_S + 2 * _experiment_s(period_s * (1 + _OVERLAP))
 
 
+def first_experiments(tones_hz: Floats, peak_pu: float) -> tuple[Tones, Tones]:
+    """The lowest tones get more, since drift and the transient compete with them."""
+    return joint_experiments(tones_hz, np.maximum(3.2 * (tones_hz[0] / tones_hz) ** 2, 1), peak_pu)
+
+
 def _predicted_swing_pu(response: Response, tones: Tones) -> tuple[float, float]:
     """The rms and the peak of the current that these tones will draw, by the nearest measured admittance."""
     nearest = abs(tones.frequency_hz[:, None] - response.frequency_hz).argmin(axis=1)
@@ -149,7 +154,7 @@ class AdaptiveScan:
         )
 
     def _first_round(self, tones_hz: Floats, period_s: float, background_pu: float) -> None:
-        first, second = joint_experiments(tones_hz, np.ones(len(tones_hz)), self._peak_pu)
+        first, second = first_experiments(tones_hz, self._peak_pu)
         share = self._probe(first, background_pu)
         self._overlap_s = _OVERLAP * period_s
         found = self._measure(scaled(first, share), period_s + self._overlap_s)
@@ -165,7 +170,9 @@ class AdaptiveScan:
             found = self._measure(scaled(first, share), period_s + self._overlap_s)
             if self._nonlinearity(found) > 0.95 * before:
                 break
-        slow = max(each.transient_cost for each in found) > _SLOW
+        slow = any(
+            ((each.transient_cost > _SLOW) & (each.relative_error > self._accuracy)).any() for each in found
+        )
         if slow and self._time_left_s > _experiment_s((2 + _SLOW_OVERLAP) * period_s):
             self._overlap_s = _SLOW_OVERLAP * period_s
             self._keep(record_more(self._rig, self._next_name(), first, period_s, self._series))

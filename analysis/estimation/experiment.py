@@ -11,6 +11,7 @@ from analysis.errors import InputError
 from analysis.estimation import search
 from analysis.estimation.baseband import NO_TONES, Baseband, highest_tone_hz, read_baseband
 from analysis.estimation.lines import Fit, aligned, fit_lines, with_transient
+from analysis.estimation.naming import among, deliberate, snapped, wandering
 from analysis.estimation.noise import Noise, measure_noise, with_distortion
 from analysis.rating import Rating
 from analysis.recording import Recording
@@ -23,7 +24,8 @@ HIGHEST_SEARCHED_HZ = 5000.0
 _WANDER_LIMIT_RAD = 0.1
 # A longer recording is read in pieces, each an experiment of its own, so that memory stays flat.
 _PIECE_S = 32.0
-_MARGIN = 1.05
+_FILE_BINS = 500
+_CLOSEST_FOUND_BINS = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,22 +37,33 @@ class Experiment:
     # Of (v_d, v_q, i_d, i_q), at each tone.
     phasors: Complexes
     noise: Noise
-    # How many times estimating the transient has raised the variance, at the tone that it cost most.
-    transient_cost: float
+    # How many times estimating the transient has raised each tone's variance.
+    transient_cost: Floats
     grid_hz: float
     # V, P and Q in each quarter of the steady part.
     dispatch_pu: Floats
-    doubts: tuple[str, ...]
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def relative_error(self) -> Floats:
+        """Roughly the rms error of the admittance at each tone, were the other experiment as good."""
+        variance = self.noise.covariance.diagonal(axis1=1, axis2=2).real.reshape(-1, 2, 2).sum(axis=2)
+        power = (abs(self.phasors) ** 2).reshape(-1, 2, 2).sum(axis=2)
+        error: Floats = np.sqrt((variance / power).sum(axis=1))
+        return error
 
 
-def _doubts(fit: Fit, tones: int, quarters: Complexes, dispatch_pu: Floats, noise: Noise) -> Iterator[str]:
+def _doubts(experiment: Experiment, fit: Fit, quarters: Complexes) -> Iterator[str]:
+    dispatch_pu, noise = experiment.dispatch_pu, experiment.noise
     # The first quarter may hold the transient, which the fit has taken care of.
     if (drift_pu := np.ptp(dispatch_pu[1:], axis=0).max()) > DRIFT_LIMIT_PU:
         yield f"the operating point drifts by {drift_pu:.2f} pu"
     if (wander_rad := abs(np.angle(quarters[:, 0])).max()) > _WANDER_LIMIT_RAD:
         yield f"the grid's frequency drifts, by {math.degrees(wander_rad):.0f} degrees of phase"
+    if ((experiment.transient_cost > 2) & (experiment.relative_error > 0.05)).any():
+        yield "the transient has not settled: the recording is too short to tell it from the tones"
     tenths = np.array([(part**2).sum(axis=1).mean() for part in np.array_split(fit.residual[:, 2:], 10)])
-    tones_power = 2 * (abs(fit.weights[:tones, 2:]) ** 2).sum()
+    tones_power = 2 * (abs(fit.weights[: len(experiment.tones_hz), 2:]) ** 2).sum()
     if tenths.max() > 10 * np.median(tenths) + (DISTORTION_LIMIT / 2) ** 2 * tones_power:
         yield (
             "the transient has not settled" if tenths.argmax() == 0 else "a disturbance interrupts the tones"
@@ -70,21 +83,27 @@ def _measure(
     steady, distortion_hz = with_distortion(baseband, fit_lines(baseband, lines_hz), lines_hz, period_s)
     fit = with_transient(steady)
     noise = measure_noise(baseband, fit, tones_hz, distortion_hz, period_s)
+    # The fit takes its poles as exact. Estimating them costs about as much again as estimating their sizes.
+    raised = fit.variance_factors[:count] / steady.variance_factors[:count]
+    cost = 2 * raised - 1
+    noise = replace(noise, covariance=noise.covariance * (cost / raised)[:, None, None])
     means = np.array([quarter.mean(axis=0) for quarter in np.array_split(fit.baseline(), 4)])
     quarters = means.view(np.complex128)
     power_pu = quarters[:, 0] * quarters[:, 1].conj()
     dispatch_pu = np.column_stack([abs(quarters[:, 0]), power_pu.real, power_pu.imag])
-    return Experiment(
+    experiment = Experiment(
         name=name,
         tones_hz=tones_hz,
         tolerance_hz=np.full(count, 1e-9),
         period_s=period_s,
         phasors=fit.weights[:count].copy(),
         noise=noise,
-        transient_cost=float((fit.variance_factors[:count] / steady.variance_factors[:count]).max()),
+        transient_cost=cost,
         grid_hz=baseband.frame_hz,
         dispatch_pu=dispatch_pu,
-        doubts=tuple(f"{name}: {doubt}" for doubt in _doubts(fit, count, quarters, dispatch_pu, noise)),
+    )
+    return replace(
+        experiment, doubts=tuple(f"{name}: {doubt}" for doubt in _doubts(experiment, fit, quarters))
     )
 
 
@@ -95,20 +114,42 @@ def _as_played(name: str, baseband: Baseband, tones_hz: Floats) -> Experiment:
     return _measure(name, baseband, tones_hz, others_hz, common_period_s(tones_hz))
 
 
-def _as_found(name: str, baseband: Baseband, expected_hz: Floats) -> Experiment | None:
-    found = search.steady_lines(baseband, expected_hz)
+def _require_distinct(name: str, steady: Baseband, tones_hz: Floats, known: bool) -> None:
+    if not known and np.diff(tones_hz).min(initial=np.inf) * steady.duration_s < _CLOSEST_FOUND_BINS:
+        raise InputError(
+            f"{name}: no steady tones can be told apart in its {steady.duration_s:.3g} s: "
+            "give --tones, or record for longer"
+        )
+    order = np.round(tones_hz / steady.frame_hz)
+    on_mains = abs(tones_hz - order * steady.frame_hz) * steady.duration_s < 0.25
+    # Offsets, unbalance, and the 5th, 7th, 11th and so on.
+    for tone_hz in tones_hz[on_mains & (order > 0) & ((order <= 2) | (order % 6 == 0))]:
+        raise InputError(
+            f"{name}: the tone at {tone_hz:g} Hz cannot be told from an offset, unbalance or a harmonic, "
+            "which fall on the same line: leave it out of --tones"
+        )
+
+
+def _as_found(name: str, baseband: Baseband, expected_hz: Floats, recorded_s: float) -> Experiment | None:
+    found = search.steady_lines(baseband, expected_hz, recorded_s)
     if found is None:
         return None
     window, lines = found
     if len(lines.frequency_hz) > search.MOST_LINES:
         raise InputError(f"{name}: it holds more than {search.MOST_LINES} tones, the most for one recording")
     steady = aligned(baseband[window], lines.frequency_hz)
-    named = (abs(lines.frequency_hz[:, None] - expected_hz) <= lines.tolerance_hz[:, None]).any(axis=1)
-    is_tone = named | search.deliberate(lines, steady.frame_hz)
-    tolerance_hz = lines.tolerance_hz[is_tone]
-    tones_hz, period_s = search.snapped(lines.frequency_hz[is_tone], tolerance_hz, 1.1 * baseband.duration_s)
-    experiment = _measure(name, steady, tones_hz, lines.frequency_hz[~is_tone], period_s)
-    return replace(experiment, tolerance_hz=tolerance_hz)
+    is_tone = among(lines, expected_hz)
+    if not (named := bool(is_tone.any())):
+        is_tone = deliberate(lines, steady.frame_hz) & ~wandering(lines, steady.duration_s)
+    if not is_tone.any():
+        return None
+    found_hz, tolerance_hz = lines.frequency_hz[is_tone], lines.tolerance_hz[is_tone]
+    tones_hz, period_s = snapped(found_hz, tolerance_hz, 1.1 * baseband.duration_s)
+    _require_distinct(name, steady, tones_hz, known=named or period_s is not None)
+    # A few lines can agree on a period by chance, and then the frequencies as found fit better.
+    fitted_hz = tones_hz if period_s and len(tones_hz) > 3 else found_hz
+    experiment = _measure(name, steady, fitted_hz, lines.frequency_hz[~is_tone], period_s)
+    return replace(experiment, tones_hz=tones_hz, tolerance_hz=tolerance_hz)
 
 
 def _pieces(recording: Recording, tones_hz: Floats) -> list[range]:
@@ -136,8 +177,15 @@ def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_T
         else:
             wide, _ = read_baseband(recording, rating, rows, frame_hz, HIGHEST_SEARCHED_HZ)
             highest_hz = search.highest_line_hz(wide)
-        baseband, peaks = read_baseband(recording, rating, rows, frame_hz, _MARGIN * highest_hz + 5)
-        experiment = (_as_played if played else _as_found)(name, baseband, tones_hz)
+        recorded_s = len(rows) / recording.sample_rate_hz
+        # A wider filter is shorter, which matters to a file that holds no more than its one period.
+        bandwidth_hz = max(1.05 * highest_hz + 5, 0 if played else _FILE_BINS / recorded_s)
+        baseband, peaks = read_baseband(recording, rating, rows, frame_hz, bandwidth_hz)
+        experiment = (
+            _as_played(name, baseband, tones_hz)
+            if played
+            else _as_found(name, baseband, tones_hz, recorded_s)
+        )
         if experiment is None:
             continue
         if recording.full_scale:
@@ -146,5 +194,8 @@ def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_T
         if not tones_hz.size:
             tones_hz = experiment.tones_hz
     if not experiments:
-        raise InputError(f"{name}: no excitation: no steady tone stands out of the noise in its voltage")
+        raise InputError(
+            f"{name}: no excitation: no steady tone stands out of the noise in its voltage, "
+            "apart from any on multiples of f0"
+        )
     return experiments

@@ -14,6 +14,7 @@ from analysis.exponentials import energies, overlaps, project, synthesise
 
 # No signal is taken to be cleaner than this, so that rounding is not mistaken for a finding.
 NOISE_FLOOR_PU = 1e-7
+_NEGLIGIBLE = 5e-5
 _MOST_POLES = 10
 # The fall in chi-square, over four channels, that earns a pole its place. Noise does it once in 5,000 tries.
 _POLE_WORTH = 22.0
@@ -60,6 +61,12 @@ class Fit:
     def variance_factors(self) -> Floats:
         """The variance of each weight, for white noise of unit variance."""
         return self.inverse_gram.diagonal().real
+
+    @property
+    def negligible(self) -> float:
+        """An energy in the residual too small to move any line's weight by `_NEGLIGIBLE` of the largest."""
+        largest = abs(self.weights[(self.rates.real == 0) & (self.rates != 0)]).max(initial=0)
+        return float(len(self.signal) * (_NEGLIGIBLE * largest) ** 2)
 
     def unexplained(self, rates: Complexes) -> Floats:
         """The share of each of these columns that the fit cannot reproduce."""
@@ -121,7 +128,9 @@ def _candidate_poles(count: int) -> Complexes:
 
 def _worth(fit: Fit, poles: Complexes) -> Floats:
     """By how much each pole would lower chi-square."""
-    explained = (abs(project(poles, fit.residual)) ** 2 / fit.variance).sum(axis=1)
+    explained = (abs(project(poles, fit.residual)) ** 2 / (fit.variance + fit.negligible / _POLE_WORTH)).sum(
+        axis=1
+    )
     room = fit.unexplained(poles)
     return np.where(room > _LEAST_ROOM, explained / np.maximum(room, _LEAST_ROOM), 0) / energies(
         poles, len(fit.signal)

@@ -77,8 +77,16 @@ def with_distortion(
     periodic = fit_lines(whole, taken_hz)
     floor = np.median(_current_power(np.fft.rfft(periodic.residual, axis=0))) / _MEDIAN_OVER_MEAN
     power = _current_power(project(whole.rates(lines_hz), periodic.residual))
-    count = min(np.count_nonzero(power > _LINE_OVER_NOISE * floor), _MOST_DISTORTION_LINES)
-    lines_hz = np.sort(lines_hz[np.argsort(-power)[:count]])
+    floor += periodic.negligible * len(whole) / _LINE_OVER_NOISE
+    chosen_hz: list[float] = []
+    for line_hz in lines_hz[
+        np.argsort(-power)[: np.count_nonzero(power > _LINE_OVER_NOISE * floor)]
+    ].tolist():
+        if all(abs(line_hz - other_hz) * baseband.duration_s > 0.7 for other_hz in chosen_hz):
+            chosen_hz.append(line_hz)
+        if len(chosen_hz) == _MOST_DISTORTION_LINES:
+            break
+    lines_hz = np.sort(chosen_hz)
     # Left quite free, these lines and a slow transient could cancel each other at any size.
     expected = _USUAL_LINE**2 * _current_power(periodic.weights[: len(taken_hz)]).mean() + NOISE_FLOOR_PU**2
     return fit.extended(

@@ -1,5 +1,6 @@
 """Finds, from the data alone, which tones a recording holds and where it is steady."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,14 @@ from analysis.arrays import Floats
 from analysis.estimation.baseband import NO_TONES, Baseband
 from analysis.estimation.lines import NOISE_FLOOR_PU, Fit, aligned, fit_lines
 from analysis.exponentials import project, synthesise
-from analysis.stimulus import MAX_HARMONIC
 
 MOST_LINES = 256
 SMALLEST_TONE_PU = 2e-5
-# Shares of the strongest tone: what is looked for, and what counts as a tone without further evidence.
-_WEAK, _STRONG = 0.01, 0.1
+# The share of the strongest tone down to which lines are looked for.
+_WEAK = 0.01
 _POWER_OVER_NOISE = 20.0
 _PADDING = 8
+_SHORT_SAMPLES = 20_000
 # The parts of a recording that are tried in turn as its steady part.
 _SEEDS = ((0.4, 1.0), (0.0, 1.0), (0.2, 1.0), (0.3, 0.8), (0.7, 1.0))
 
@@ -83,15 +84,15 @@ def _frequency_steps(baseband: Baseband, fit: Fit, count: int) -> tuple[Floats, 
 def _refined(baseband: Baseband, tones_hz: Floats) -> tuple[Floats, Fit]:
     """Frequencies that the data do not contradict stay exactly as they are."""
     bin_hz = 1 / baseband.duration_s
-    for attempt in range(25):
+    for attempt in range(16):
         fit = fit_lines(baseband, tones_hz)
         steps_hz, sigma_hz = _frequency_steps(baseband, fit, len(tones_hz))
         amplitudes_pu = _amplitudes_pu(fit, len(tones_hz))
         steps_hz[(sigma_hz > 0.05 * bin_hz) | (amplitudes_pu < _WEAK / 4 * amplitudes_pu.max(initial=0))] = 0
-        if (abs(steps_hz) <= np.maximum((1 if attempt else 4) * sigma_hz, 1e-4 * bin_hz)).all():
+        if (abs(steps_hz) <= np.maximum((1 if attempt else 4) * sigma_hz, 2e-5 * bin_hz)).all():
             return tones_hz, fit
         # Close neighbours pull on each other, and full steps would overshoot.
-        share = 0.6 if np.diff(tones_hz, prepend=0).min() < 1.8 * bin_hz else 0.9
+        share = 0.6 if _closest_hz(tones_hz) < 1.8 * bin_hz else 0.9
         tones_hz = np.sort(tones_hz + np.clip(share * steps_hz, -bin_hz / 4, bin_hz / 4))
         tones_hz = tones_hz[np.diff(tones_hz, prepend=0) > bin_hz / 2]
     return tones_hz, fit_lines(baseband, tones_hz)
@@ -123,7 +124,7 @@ def _find_lines(baseband: Baseband, tones_hz: Floats) -> Lines:
     amplitude_pu = _amplitudes_pu(fit, len(tones_hz))
     frequency_hz, power = _spectrum(fit.residual[:, :2], baseband.rate_hz, 1)
     nearby = np.searchsorted(frequency_hz, tones_hz)[:, None] + np.arange(-6, 7)
-    noise = power[np.clip(abs(nearby), 1, len(power) - 1)].mean(axis=1)
+    noise = np.maximum(power[np.clip(abs(nearby), 1, len(power) - 1)].mean(axis=1), np.median(power))
     least_pu = max(SMALLEST_TONE_PU, _WEAK / 4 * amplitude_pu.max(initial=0))
     real = (amplitude_pu**2 > _POWER_OVER_NOISE * noise) & (amplitude_pu > least_pu)
     tolerance_hz = np.maximum(
@@ -160,29 +161,55 @@ def _grown(baseband: Baseband, seed: slice, tones_hz: Floats) -> slice:
     return slice(start, max(after.min(), seed.stop) if after.size else len(baseband))
 
 
-def steady_lines(baseband: Baseband, expected_hz: Floats) -> tuple[slice, Lines] | None:
+def _closest_hz(lines_hz: Floats) -> float:
+    return float(np.diff(lines_hz, prepend=0).min(initial=np.inf))
+
+
+def _on_bins_hz(baseband: Baseband, recorded_s: float) -> Floats:
+    """The tones, if the recording is a whole number of periods. No window then blurs close ones."""
+    bins_hz = np.arange(1, baseband.bandwidth_hz * recorded_s) / recorded_s
+    voltage = fit_lines(aligned(baseband, NO_TONES), NO_TONES).residual[:, :2]
+    sizes = np.linalg.norm(project(baseband.rates(bins_hz), voltage), axis=1)
+    return bins_hz[sizes > max(sizes.max() / 4, 4 * np.median(sizes))][:MOST_LINES]
+
+
+def _trials(baseband: Baseband, expected_hz: Floats, recorded_s: float) -> Iterator[tuple[slice, Floats]]:
+    """Where to look, and which tones to start from."""
+    seeds = [slice(int(begin * len(baseband)), int(end * len(baseband))) for begin, end in _SEEDS]
+    # Tones that the recording is too short for are not all in it: it is one of a sweep.
+    resolving = [seed for seed in seeds if _closest_hz(expected_hz) * baseband[seed].duration_s > 0.9]
+    if expected_hz.size and resolving:
+        yield from ((seed, expected_hz) for seed in resolving)
+        return
+    yield from ((seed, NO_TONES) for seed in seeds)
+    if len(baseband) < _SHORT_SAMPLES:
+        on_bins_hz = _on_bins_hz(baseband, recorded_s)
+        yield from (
+            (seed, on_bins_hz) for seed in seeds if _closest_hz(on_bins_hz) * baseband[seed].duration_s > 0.9
+        )
+
+
+def steady_lines(baseband: Baseband, expected_hz: Floats, recorded_s: float) -> tuple[slice, Lines] | None:
     """The steady part of a recording, and its lines. None when it has none."""
-    spacing_hz = np.diff(expected_hz, prepend=0).min(initial=np.inf)
-    if spacing_hz * baseband.duration_s < 0.9:
-        # They cannot all be in this recording, which may be one of a sweep.
-        expected_hz, spacing_hz = NO_TONES, np.inf
     best: tuple[float, slice, Lines] | None = None
-    for begin, end in _SEEDS:
-        seed = slice(int(begin * len(baseband)), int(end * len(baseband)))
+    for seed, start_hz in _trials(baseband, expected_hz, recorded_s):
         part = baseband[seed]
-        if spacing_hz * part.duration_s < 0.9:
-            continue
-        lines = _find_lines(part, expected_hz)
-        if not (count := len(lines.frequency_hz)):
+        lines = _find_lines(part, start_hz)
+        count = len(lines.frequency_hz)
+        if not count or lines.frequency_hz[lines.amplitude_pu.argmax()] * part.duration_s < 0.9:
             continue
         fit = fit_lines(aligned(part, lines.frequency_hz), lines.frequency_hz)
         misfit = fit.variance.sum() / (lines.amplitude_pu**2).sum()
-        score = float(misfit * fit.variance_factors[:count].max())
+        # Under two cycles leave too little to estimate a transient from, however well they fit.
+        cycles = lines.frequency_hz[-1] * part.duration_s
+        score = float(misfit * fit.variance_factors[:count].max()) * (1e6 if cycles < 1.7 else 1)
         if best is None or score < best[0]:
             best = score, seed, lines
         power = _chunk_power(fit.residual, min(32, len(part)))
-        level = misfit < 1e-4 or (misfit < 0.1 and power.max() < 2.5 * np.median(power))
-        if level and np.diff(lines.frequency_hz, prepend=0).min() * part.duration_s > 1.5:
+        # Small, or as even in time and from one sample to the next as noise is.
+        change = (np.diff(fit.residual[:, :2], axis=0) ** 2).mean() / (fit.residual[:, :2] ** 2).mean()
+        fits = misfit < 1e-4 or (change > 1.5 and power.max() < 2.5 * np.median(power))
+        if fits and (start_hz.size or _closest_hz(lines.frequency_hz) * part.duration_s > 1.5):
             break
     if best is None:
         return None
@@ -191,38 +218,3 @@ def steady_lines(baseband: Baseband, expected_hz: Floats) -> tuple[slice, Lines]
     if window != seed:
         lines = _find_lines(baseband[window], lines.frequency_hz)
     return (window, lines) if len(lines.frequency_hz) else None
-
-
-def deliberate(lines: Lines, grid_hz: float) -> np.ndarray:
-    """Which lines are tones. The others are weak, and lie where strong ones mix with mains or each other."""
-    strong = lines.amplitude_pu >= _STRONG * lines.amplitude_pu.max()
-    strong_hz = lines.frequency_hz[strong]
-    mains_hz = np.arange(grid_hz, 2 * lines.frequency_hz[-1] + grid_hz, grid_hz)
-    products_hz = abs(np.add.outer(np.append(mains_hz, strong_hz), np.append(strong_hz, -strong_hz))).ravel()
-    slack_hz = lines.tolerance_hz + 2 * lines.tolerance_hz[strong].max()
-    mixed = [
-        (abs(products_hz - f) < slack).any() for f, slack in zip(lines.frequency_hz, slack_hz, strict=True)
-    ]
-    return strong | ~np.array(mixed)
-
-
-def _roundest(value: float, tolerance: float) -> float:
-    """The frequency within the tolerance that takes the fewest digits to write, as itself or as a period."""
-    for digits in range(8):
-        for candidate in (float(f"{value:.{digits}e}"), 1 / float(f"{1 / value:.{digits}e}")):
-            if abs(candidate - value) <= tolerance:
-                return candidate
-    return value
-
-
-def snapped(frequency_hz: Floats, tolerance_hz: Floats, longest_s: float) -> tuple[Floats, float | None]:
-    """The frequencies as they were most likely set, and their common period if it is within `longest_s`."""
-    ratios = frequency_hz / frequency_hz[-1]
-    slack_hz = tolerance_hz + tolerance_hz[-1] * ratios
-    cycles = np.arange(1, min(int(longest_s * frequency_hz[-1]), MAX_HARMONIC) + 1)
-    for ratio, slack in zip(ratios, slack_hz, strict=True):
-        cycles = cycles[abs(cycles * ratio - np.round(cycles * ratio)) <= slack * cycles / frequency_hz[-1]]
-    if not cycles.size:
-        return np.array([_roundest(*pair) for pair in zip(frequency_hz, tolerance_hz, strict=True)]), None
-    fundamental_hz = _roundest(frequency_hz[-1] / cycles[0], tolerance_hz[-1] / cycles[0])
-    return np.round(np.round(cycles[0] * ratios) * fundamental_hz, 12), 1 / fundamental_hz

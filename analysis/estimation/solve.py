@@ -11,6 +11,7 @@ from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
 from analysis.estimation.baseband import NO_TONES, highest_tone_hz
 from analysis.estimation.experiment import DRIFT_LIMIT_PU, Experiment, experiments_in
+from analysis.estimation.naming import GIVEN_TOLERANCE
 from analysis.rating import Rating
 from analysis.recording import Recording, SensorTolerances
 from analysis.response import OperatingPoint, Quality, Response, as_matrix
@@ -21,8 +22,6 @@ LOWEST_TONE_HZ = 0.01
 # Past the first, a result is in doubt. Past the second, the experiments count as one.
 _POOR_CONDITION, _SINGULAR_CONDITION = 30.0, 100.0
 _LEAST_SIGNAL_TO_NOISE = 5.0
-# How far a tone may be from its given frequency: rounding, or the recorder's clock.
-_NAMING_TOLERANCE = 0.005
 # However clean the data, a perturbation of 1 % shifts the operating point and the gain by about its square.
 _SECOND_ORDER = 5e-5
 _EXACT_SENSORS = SensorTolerances()
@@ -83,7 +82,7 @@ def _named(groups: dict[float, Members], given_hz: Floats) -> dict[float, Member
     for tone_hz in given_hz.tolist():
         nearest_hz = found_hz[abs(found_hz - tone_hz).argmin()]
         experiment, index = groups[nearest_hz][0]
-        if abs(nearest_hz - tone_hz) > _NAMING_TOLERANCE * tone_hz + experiment.tolerance_hz[index]:
+        if abs(nearest_hz - tone_hz) > GIVEN_TOLERANCE * tone_hz + experiment.tolerance_hz[index]:
             raise InputError(
                 f"no excitation at {tone_hz:g} Hz in any recording; the nearest tone is at {nearest_hz:g} Hz"
             )
@@ -91,9 +90,17 @@ def _named(groups: dict[float, Members], given_hz: Floats) -> dict[float, Member
     return named
 
 
+def _condition(members: Members) -> float:
+    """Of the directions in which the voltage moved, whatever their sizes."""
+    if len(members) < 2:
+        return math.inf
+    voltage = np.array([experiment.phasors[index, :2] for experiment, index in members])
+    return float(np.linalg.cond(voltage / np.linalg.norm(voltage, axis=1, keepdims=True)))
+
+
 def _solve(members: Members) -> _Solution | None:
     """None unless the voltage moved in two independent directions."""
-    if len(members) < 2:
+    if (condition := _condition(members)) > _SINGULAR_CONDITION:
         return None
     phasors = np.array([experiment.phasors[index] for experiment, index in members])
     noise = np.array([each.noise.covariance[index] for each, index in members])
@@ -101,11 +108,7 @@ def _solve(members: Members) -> _Solution | None:
     root_weight = 1 / np.sqrt(noise.trace(axis1=1, axis2=2).real)
     left, singular, right = np.linalg.svd(voltage * root_weight[:, None], full_matrices=False)
     voltage_noise = (noise[:, :2, :2].trace(axis1=1, axis2=2).real * root_weight**2).sum() / 2
-    directions = np.linalg.svd(voltage / np.linalg.norm(voltage, axis=1, keepdims=True), compute_uv=False)
-    if (
-        singular[1] ** 2 < _LEAST_SIGNAL_TO_NOISE**2 * voltage_noise
-        or directions[0] > _SINGULAR_CONDITION * directions[1]
-    ):
+    if singular[1] ** 2 < _LEAST_SIGNAL_TO_NOISE**2 * voltage_noise:
         return None
     # Row e of `spread` says how experiment e's error reaches the columns of the admittance.
     spread = ((left / singular) @ right).conj() * root_weight[:, None]
@@ -121,7 +124,7 @@ def _solve(members: Members) -> _Solution | None:
         if disagreement > 1.2 + 4 / math.sqrt(spare):
             covariance *= disagreement
     covariance += (_SECOND_ORDER * np.linalg.norm(admittance) / 2) ** 2 * np.eye(4)
-    return _Solution(admittance, covariance, float(directions[0] / directions[1]))
+    return _Solution(admittance, covariance, condition)
 
 
 def _scaled(response: Response, voltage: float, current: float, lag_rad: float = 0.0) -> Response:
@@ -157,10 +160,13 @@ def _names(experiments: Sequence[Experiment]) -> str:
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
-def _one_direction(members: Members, where: str) -> InputError:
+def _unsolvable(members: Members, where: str) -> InputError:
+    names = _names([experiment for experiment, _ in members])
+    if _condition(members) < _POOR_CONDITION / 3:
+        return InputError(f"{names}: too noisy or too short{where}: the excitation is lost in the noise")
     return InputError(
-        f"{_names([experiment for experiment, _ in members])}: a single experiment{where}: the voltage moves "
-        "in one direction only, and the Jacobian needs a phase and a magnitude experiment at the same tones"
+        f"{names}: a single experiment{where}: the voltage moves in one direction only, and the Jacobian "
+        "needs a phase and a magnitude experiment at the same tones"
     )
 
 
@@ -191,10 +197,10 @@ def combine(
         raise InputError(f"the recordings hold {len(groups)} tones, and the most is {MAX_TONES}")
     attempts = {tone_hz: _solve(members) for tone_hz, members in groups.items()}
     solved = {tone_hz: solution for tone_hz, solution in attempts.items() if solution}
-    if not solved:
-        raise _one_direction([member for members in groups.values() for member in members], "")
-    if given_hz.size and (missing_hz := min(groups.keys() - solved.keys(), default=None)):
-        raise _one_direction(groups[missing_hz], f" at {missing_hz:g} Hz")
+    # A line that the grid puts in every recording has one direction, and is no tone. But most must be.
+    if len(solved) < (len(groups) if given_hz.size else len(groups) / 2):
+        missing_hz = min(groups.keys() - solved.keys())
+        raise _unsolvable(groups[missing_hz], f" at {missing_hz:g} Hz" if solved else "")
 
     doubts = [doubt for experiment in experiments for doubt in experiment.doubts]
     dispatches_pu = np.array([experiment.dispatch_pu[1:].mean(axis=0) for experiment in experiments])
