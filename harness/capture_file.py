@@ -162,6 +162,7 @@ def open_capture(path: str | Path) -> Recording:
     """The committed samples of a capture, in V and A."""
     path = Path(path)
     attributes, count = _header(path, FORMAT)
+    is_virtual = json.loads(attributes["provenance"]).get("virtual")
     used = slice(len(CHANNELS))
     scale = attributes["scale"][used]
     return Recording(
@@ -171,5 +172,5 @@ def open_capture(path: str | Path) -> Recording:
         skew_s=tuple(attributes["skew_s"][used].tolist()),
         full_scale=tuple(np.abs(attributes["full_scale"][used] * scale).tolist()),
         start_s=float(attributes["start_s"]),
-        labels=json.loads(attributes["labels"]),
+        labels=json.loads(attributes["labels"]) | ({"virtual": True} if is_virtual else {}),
     )

@@ -50,8 +50,9 @@ def check_at_low_voltage(session: Session) -> float:
     stray_pu = np.abs(session.measure().voltages)
     if stray_pu.max() > DEAD_VOLTAGE_PU:
         raise BenchFault(f"{VOLTAGES[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with the source off")
-    session.supervisor.switch_on(bench.source.set_output, bench.source.output_is_on, "the source was enabled")
+    session.supervisor.switch_on(bench.source.set_output)
     session.supervisor.source_is_on = True
+    session.verify()
     session.play_unchecked(Stimulus(voltage_pu=CHECK_VOLTAGE_PU, fade_s=0.05))
     session.wait(0.1)
     voltages = session.measure().voltages
@@ -99,15 +100,16 @@ def connect_device(session: Session) -> Dispatcher:
 
     dispatcher = Dispatcher(session)
     dispatcher.unload()
-    supervisor.switch_on(bench.device.set_running, bench.device.is_running, "the device was started")
+    supervisor.switch_on(bench.device.set_running)
     deadline_s = session.bench_time_s + SYNCHRONISING_S
     with supervisor.working():
-        while not bench.device.is_synchronised():
+        while not (bench.device.is_running() and bench.device.is_synchronised()):
             if session.bench_time_s > deadline_s:
-                raise BenchFault(f"the device has not synchronised within {SYNCHRONISING_S:g} s")
+                raise BenchFault(f"the device has not started and synchronised within {SYNCHRONISING_S:g} s")
             session.wait(0.1)
-    supervisor.switch_on(bench.contactor.set_closed, bench.contactor.is_closed, "the contactor was closed")
+    supervisor.switch_on(bench.contactor.set_closed)
     session.watch.device_connected = True
+    session.verify()
     dispatcher.check_current_sensors()
     return dispatcher
 

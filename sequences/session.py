@@ -161,6 +161,8 @@ class Session:
             self.supervisor.check_source()
             if self.watch.device_connected and not self.bench.device.is_running():
                 raise BenchFault("the device has stopped")
+            if self.watch.device_connected and not self.bench.contactor.is_closed():
+                raise BenchFault("the contactor is open")
         if self.supervisor.fault:
             raise self.supervisor.fault
 

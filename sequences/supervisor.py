@@ -59,20 +59,18 @@ class Supervisor:
         finally:
             self._idle_since_s = None if outer is None else time.monotonic()
 
-    def switch_on(self, switch: Callable[[bool], None], is_on: Callable[[], bool], what: str) -> None:
+    def switch_on(self, switch: Callable[[bool], None]) -> None:
         with self.working():
             try:
                 switch(True)
             finally:
                 # The shutdown may have passed this switch already.
                 self._switched_on_late |= self._tripped.is_set()
-            if not is_on():
-                raise BenchFault(f"{what}, but reads back as off")
 
     def check_source(self) -> None:
         refuse_if_tripped(self._bench.source)
         if self.source_is_on and not self._bench.source.output_is_on():
-            raise BenchFault("the source's output has gone off")
+            raise BenchFault("the source's output is off")
 
     def finish(self) -> list[str]:
         """Shuts down, unless that has begun, and returns what could not be confirmed."""

@@ -1,6 +1,7 @@
 """The only way to a live bench. However the block ends, the bench is shut down."""
 
 import gc
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,7 +29,7 @@ def live(
     """Yields a session whose stream is running, with the source still off."""
     supervisor = Supervisor(opened.bench, warn)
     session = None
-    with _short_collections(), aborting_on_signals(supervisor):
+    with _prompt_threads(), aborting_on_signals(supervisor):
         supervisor.arm()
         try:
             if opened.guardian:
@@ -63,13 +64,18 @@ def live(
 
 
 @contextmanager
-def _short_collections() -> Iterator[None]:
-    """Collecting the libraries' objects stops every thread for longer than the output's queue lasts."""
+def _prompt_threads() -> Iterator[None]:
+    """The output's queue lasts a fraction of a second, so the read loop cannot wait long for its turn."""
+    usual_s = sys.getswitchinterval()
+    # It waits this long after every call that it makes, whenever the main thread is computing.
+    sys.setswitchinterval(2e-4)
+    # Collecting the libraries' objects would stop every thread.
     gc.freeze()
     try:
         yield
     finally:
         gc.unfreeze()
+        sys.setswitchinterval(usual_s)
 
 
 def _with_any_trip(fault: BenchFault, source: Source) -> BenchFault:

@@ -118,7 +118,7 @@ def test_an_undisturbed_run(trial):
         ("trip", "tripped", "power"),
         ("over_current", "current_pu", "power"),
         ("unstable_device", "oscillation_pu|current_pu", "power"),
-        ("rt_box_restart", "restarted|gone off", "controller"),
+        ("rt_box_restart", "restarted|output is off", "controller"),
     ],
 )
 def test_a_fault_on_the_bench(trial, detections_s, fault, cause, kind):

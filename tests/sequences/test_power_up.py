@@ -58,7 +58,7 @@ def test_miswiring_is_named_at_low_voltage(open_virtual, miswiring, message):
         ({"reversed_sensors": ["ia", "ib", "ic"]}, "all reversed"),
         ({"dead_sensors": ["ic"]}, "ic is dead"),
         ({"swapped_sensors": ["ib", "ic"]}, "ib and ic look swapped"),
-        ({"sensor_gain_error_percent": [0, 0, 0, 50, 50, 50]}, r"show 1\.\d+ times the power"),
+        ({"sensor_gain_error_percent": [0, 0, 0, 40, 40, 40]}, r"show 1\.\d+ times the power"),
     ],
 )
 def test_current_sensors_are_checked_with_the_first_current(open_virtual, miswiring, message):

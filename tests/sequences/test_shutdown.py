@@ -124,8 +124,8 @@ def test_a_switch_that_closes_behind_the_shutdown_is_opened_again(bench, log):
             threading.Event().wait(0.01)
         bench.source.on = True
 
-    supervisor.switch_on(slow_relay, bench.source.output_is_on, "enabled")
+    supervisor.switch_on(slow_relay)
     with pytest.raises(BenchFault, match="over-current"):
-        supervisor.switch_on(bench.contactor.set_closed, bench.contactor.is_closed, "closed")
+        supervisor.switch_on(bench.contactor.set_closed)
     assert supervisor.finish() == []
     assert not bench.source.on
