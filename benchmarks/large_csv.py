@@ -15,7 +15,8 @@ import psutil
 
 from tests.support import other_tools as tools
 
-RATE_HZ = 20_000
+# A low rate makes the longest record, which is the hardest on the analysis.
+RATE_HZ = 2500
 MOST_MEGABYTES = 500
 MOST_GROWTH = 1.25
 
@@ -55,13 +56,15 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write(folder / "magnitude.csv", "magnitude", 0)
-        for share in (0.25, 0.5, 1):
+        for share in (0, 0.25, 0.5, 1):
             write(folder / "phase.csv", "phase", share * gigabytes * 1e9)
             size_gb = (folder / "phase.csv").stat().st_size / 1e9
             megabytes, cpu_s, error = analyse(folder)
             print(f"{size_gb:.2f} GB: peak {megabytes:.0f} MB, {cpu_s:.1f} s of CPU, worst error {error:.1e}")
-            figures.append((megabytes, cpu_s / size_gb, error))
-    megabytes, cost, error = np.transpose(figures)
+            figures.append((megabytes, cpu_s, size_gb, error))
+    megabytes, cpu_s, size_gb, error = np.transpose(figures)
+    # Less what a run with next to no samples takes.
+    cost = (cpu_s[1:] - cpu_s[0]) / size_gb[1:]
     growth = cost[-1] / cost[0]
     print(f"Peak memory: {megabytes.max():.0f} MB (target: under {MOST_MEGABYTES})")
     print(f"Time for each byte, longest over shortest: {growth:.2f} (target: at most {MOST_GROWTH})")

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from analysis.codes import Code
 from analysis.errors import InputError
 from analysis.rating import Rating
 from analysis.recording import SensorTolerances
@@ -40,11 +42,7 @@ def analyze(
             if rating or operating_point or impedance_in_data != "none":
                 raise InputError(f"{whole[0]} is a run folder, which holds its own set-up: give only a code")
             return assess_run(RunFolder(whole[0]), loaded)
-        scan = read_scan(whole[0])
-        rating = _required(rating or scan.rating)
-        return assess_response(
-            whole[0].name, scan.response(rating, operating_point), rating, loaded, impedance_in_data
-        )
+        return assess_scan_file(whole[0], rating, loaded, impedance_in_data, operating_point)
     if operating_point:
         raise InputError("an operating point does not apply to waveforms, which show their own")
     rating = _required(rating)
@@ -69,9 +67,22 @@ def analyze_step(
     )
 
 
+def assess_scan_file(
+    path: Path,
+    rating: Rating | None,
+    code: Code | None,
+    impedance: ImpedanceInData,
+    point: OperatingPoint | None,
+) -> Result:
+    scan = read_scan(path)
+    rating = _required(rating or scan.rating)
+    result = assess_response(path.name, scan.response(rating, point), rating, code, impedance)
+    return replace(result, virtual=scan.virtual)
+
+
 def _required(rating: Rating | None) -> Rating:
     if rating is None:
         raise InputError(
-            "a file does not hold the device's rating: give Rating(f0_hz=, s_base_va=, v_base_v=)"
+            "the file does not hold the device's rating: give --f0, --s-base and --v-base, or a Rating"
         )
     return rating

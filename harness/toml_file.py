@@ -185,7 +185,7 @@ def _conform_table(model: type[BaseModel], table: dict[str, Any], where: str) ->
     return conformed
 
 
-def _key_path(where: str, value: Any, location: Iterable[str | int], missing: bool) -> str:
+def _key_path(where: str, value: Any, location: Iterable[Any], missing: bool) -> str:
     """Pydantic also lists which member of a union it tried, which is nothing that the user wrote."""
     parts = list(location)
     for part in parts[: len(parts) - missing]:

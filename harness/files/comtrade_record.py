@@ -205,11 +205,15 @@ def _binary(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[
             ("status", "<u2", (math.ceil(config.status_count / 16),)),
         ]
     )
-    count, declared = 0, config.sample_rates[-1][1]
+    count, first_number, declared = 0, None, config.sample_rates[-1][1]
     with path.open("rb") as file:
         file.seek(offset)
-        # What follows the declared samples is padding.
-        while len(rows := np.fromfile(file, row, min(BLOCK_ROWS * 32 // row.itemsize + 1, declared - count))):
+        while len(rows := np.fromfile(file, row, BLOCK_ROWS * 32 // row.itemsize + 1)):
+            index, numbers = count + np.arange(len(rows)), rows["clock"][:, 0]
+            count, first_number = count + len(rows), numbers[0] if first_number is None else first_number
+            # Past the declared samples there may be more of them, or padding.
+            real = (index < declared) | (numbers == first_number + index)
+            if not real.any():
+                return
             columns = [rows["clock"][:, cell] if cell < 2 else rows["analog"][:, cell - 2] for cell in cells]
-            yield Block(count + 1 + np.arange(len(rows)), np.column_stack(columns).astype(float))
-            count += len(rows)
+            yield Block(index[real] + 1, np.column_stack(columns)[real].astype(float))

@@ -17,7 +17,7 @@ from harness.files.waveforms import Block, Channel, Waveforms
 
 HEAD_LINES = 1000
 _DELIMITERS = ("\t", ";", ",", "|", None)
-_NAME_KEYS = ("", "tracename", "label", "labels", "name", "channelname")
+_NAME_KEYS = ("", "tracename", "label", "labels", "name", "channelname", "xvalue")
 _UNIT_KEYS = ("vunit", "verticalunit", "verticalunits", "unit", "units", "yunitlabel")
 
 Cells = list[str]
@@ -41,9 +41,13 @@ def head_of(path: Path) -> list[str]:
 
 def read_csv(path: Path) -> list[Waveforms]:
     layout = find_layout(path)
-    headed = [Channel(*names.split_unit(heading)) for heading in layout.headings[: layout.rows.width]]
-    # A named column with no numbers is kept: its phase must not be taken for one that was never measured.
-    cells = sorted({*layout.numeric, *(k for k, channel in enumerate(headed) if names.meanings(channel))})
+    families = [
+        {meaning.family for meaning in names.meanings(Channel(*names.split_unit(heading)))}
+        for heading in layout.headings[: layout.rows.width]
+    ]
+    recorded = set[str]().union(*(families[cell] for cell in layout.numeric if cell < len(families)))
+    # A phase's column with no numbers is kept, or it would be taken for a phase that was never measured.
+    cells = sorted({*layout.numeric, *(cell for cell, own in enumerate(families) if own & recorded)})
     channels = []
     for number, cell in enumerate(cells, 1):
         name, unit = names.split_unit(_at(layout.headings, cell))
@@ -144,13 +148,16 @@ def _headings_and_units(
         channels = [Channel(*names.split_unit(cell)) for cell in row]
         return sum(bool(names.is_time(channel) or names.meanings(channel)) for channel in channels)
 
+    def merit(row: Cells) -> tuple[bool, int]:
+        return 2 * len({_at(row, column) for column in numeric}) > len(numeric), understood(row)
+
     wide = [row for row in above if share(row) >= 0.5 and sum(map(bool, row)) >= min(2, len(numeric))]
     unit_row = next((row for row in reversed(wide) if is_units(row)), [])
     titles = [
         row for row in wide if row is not unit_row and (not keyed or names.key_of(row[0]) in _NAME_KEYS)
     ]
-    # Of several rows of headings, the one that names most; of equals, the nearest to the data.
-    name_row = max(reversed(titles), key=understood, default=[])
+    # Of several rows of headings, the one that says most; of equals, the nearest to the data.
+    name_row = max(reversed(titles), key=merit, default=[])
     if name_row and len(name_row) <= numeric[-1]:
         hint = ". Are there decimal commas between the commas?" if rows.dialect.delimiter == "," else ""
         raise InputError(

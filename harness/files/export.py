@@ -87,10 +87,11 @@ def _findings(
     }
     if isinstance(step.findings, ScanFindings):
         response, rating = step.findings.response, result.rating
+        scan = own_scan.OwnScan(response, rating, result.virtual)
         if "csv" in formats:
-            yield f"{stem}.csv", [own_scan.scan_csv(response, rating, facts).encode()]
+            yield f"{stem}.csv", [own_scan.scan_csv(scan, facts).encode()]
         if "mat" in formats:
-            yield f"{stem}.mat", [own_scan.scan_matlab(response, rating, facts)]
+            yield f"{stem}.mat", [own_scan.scan_matlab(scan, facts)]
         if "ztool" in formats and response.doubts:
             omissions.append(
                 f"{step.name}: Z-tool's format cannot carry its doubts: {'; '.join(response.doubts)}"

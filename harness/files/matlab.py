@@ -1,10 +1,12 @@
 """MATLAB files: vectors, matrices with a channel in each row or column, and structures of them."""
 
+import itertools
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import scipy.io
 
 from analysis.errors import InputError
 from harness.files import limits, names
-from harness.files.waveforms import Channel, Series, Waveforms, damage_reported, tabulate
+from harness.files.waveforms import BLOCK_ROWS, Channel, Series, Waveforms, damage_reported, tabulate
 
 _COMPRESSED = 15
 _MAX_DEPTH = 8
@@ -27,7 +29,7 @@ def open_variables(path: Path) -> Iterator[dict[str, Any]]:
         with damage_reported(path, "MATLAB"):
             if h5py.is_hdf5(path):
                 file = stack.enter_context(h5py.File(path, "r", locking=False))
-                variables = _from_hdf5(path, file, [], 0)
+                variables = _from_hdf5(path, file, itertools.count(1), 0)
             else:
                 limits.refuse_over(path, _unpacked_bytes(path), limits.MAX_IN_MEMORY_BYTES, "bytes unpacked")
                 variables = scipy.io.loadmat(path, simplify_cells=True, appendmat=False)
@@ -49,15 +51,14 @@ def _unpacked_bytes(path: Path) -> int:
     return total
 
 
-def _from_hdf5(path: Path, node: Any, visited: list[None], depth: int) -> Any:
-    visited.append(None)
-    limits.refuse_over(path, len(visited), 10 * limits.MAX_CHANNELS, "variables or more")
+def _from_hdf5(path: Path, node: Any, visits: Iterator[int], depth: int) -> Any:
+    limits.refuse_over(path, next(visits), 10 * limits.MAX_CHANNELS, "variables or more")
     if depth > _MAX_DEPTH:
         return None
     if isinstance(node, h5py.Group):
         names_here = [name for name in node if isinstance(node.get(name, getlink=True), h5py.HardLink)]
         fields = {
-            name: _from_hdf5(path, node[name], visited, depth + 1) for name in names_here if name[0] != "#"
+            name: _from_hdf5(path, node[name], visits, depth + 1) for name in names_here if name[0] != "#"
         }
         # An array of structures is stored as a structure of references.
         if depth and fields and all(isinstance(value, list) for value in fields.values()):
@@ -67,7 +68,7 @@ def _from_hdf5(path: Path, node: Any, visited: list[None], depth: int) -> Any:
         return None
     if h5py.check_ref_dtype(node.dtype):
         limits.refuse_over(path, node.size, limits.MAX_CHANNELS, "cells")
-        return [_from_hdf5(path, node.file[ref], visited, depth + 1) for ref in node[()].flat]
+        return [_from_hdf5(path, node.file[ref], visits, depth + 1) for ref in node[()].flat]
     if node.attrs.get("MATLAB_class") in (b"char", "char"):
         return node[()].astype("<u2").tobytes().decode("utf-16-le", "replace") if node.size < 1000 else None
     limits.refuse_over(path, node.size * node.dtype.itemsize, limits.MAX_FILE_BYTES, "bytes unpacked")
@@ -120,13 +121,19 @@ def _series(heading: str, array: Any, stated_unit: str) -> Iterator[Series]:
         return
     name, unit = names.split_unit(heading)
     unit = stated_unit or unit
-    if array.ndim == 1:
-        yield Series(Channel(name, unit), len(array), array.__getitem__)
-        return
-    length, count = max(array.shape), min(array.shape)
+    length = max(array.shape)
+    count = array.size // max(length, 1)
+
+    def pieces(k: int) -> Iterator[Any]:
+        for start in range(0, length, BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            yield (
+                array[rows]
+                if array.ndim == 1
+                else array[rows, k]
+                if array.shape[0] == length
+                else array[k, rows]
+            )
+
     for k in range(count):
-
-        def read(rows: slice, k: int = k) -> Any:
-            return array[rows, k] if array.shape[0] == length else array[k, rows]
-
-        yield Series(Channel(f"{name}:{k + 1}" if count > 1 else name, unit), length, read)
+        yield Series(Channel(f"{name}:{k + 1}" if count > 1 else name, unit), length, partial(pieces, k))

@@ -98,7 +98,7 @@ def parse_unit(text: str) -> Unit | None:
 
 def split_unit(heading: str) -> tuple[str, str]:
     """`Ia [kA]`, `Ia (kA)`, `Ia/kA`, `Ia in kA` and `Ia_kA` as a name and a unit."""
-    heading = " ".join(heading.split())
+    heading = " ".join(heading.split())[:200]
     if match := re.fullmatch(r"(.+?)[ _]?[\[({] ?([^\[\](){}]*?) ?[\])}]", heading):
         # Vabc(1) and V(a) name a phase.
         names_phase = match[2].isdigit() or (len(match[1]) == 1 and match[2] in ("a", "b", "c"))

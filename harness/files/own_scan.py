@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,9 +26,17 @@ _ENTRIES = ("Ydd", "Ydq", "Yqd", "Yqq")
 _COVARIANCES = [f"cov_{row}_{column}" for row in _ENTRIES for column in _ENTRIES]
 _POINT = ("v_pu", "p_pu", "q_pu")
 _MOST_VARIANTS = 100
-_NUMERIC_HEADING = re.compile(rf"\w+_(?:re|im|pu|hz|base_va?)|degrees_of_freedom|variants|{VERSION_KEY}")
+_NUMERIC_HEADING = re.compile(
+    rf"\w+_(?:re|im|pu|hz|base_va?)|degrees_of_freedom|variants|virtual|{VERSION_KEY}"
+)
 
 Columns = dict[str, Floats]
+
+
+class OwnScan(NamedTuple):
+    response: Response
+    rating: Rating
+    virtual: bool
 
 
 def _split(names: list[str], matrices: Complexes) -> Columns:
@@ -43,8 +51,9 @@ def _joined(columns: Mapping[str, Floats], names: list[str], size: int) -> Compl
     return np.column_stack(entries).reshape(-1, size, size)
 
 
-def _columns(response: Response, rating: Rating) -> Columns:
+def _columns(scan: OwnScan) -> Columns:
     """One value for each frequency. The Jacobian is there for the reader: it follows from the rest."""
+    response, rating, virtual = scan
     ones = np.ones(len(response.frequency_hz))
     columns = {"frequency_hz": response.frequency_hz}
     for element, (row, column) in ELEMENTS.items():
@@ -56,7 +65,7 @@ def _columns(response: Response, rating: Rating) -> Columns:
         VERSION_KEY: FORMAT_VERSION,
         "degrees_of_freedom": response.degrees_of_freedom,
     }
-    constants |= {"variants": len(response.variants)}
+    constants |= {"virtual": virtual, "variants": len(response.variants)}
     parts = [_state(response, ""), {name: value * ones for name, value in constants.items()}]
     covariance = np.zeros((len(ones), 4, 4), complex) if response.covariance is None else response.covariance
     parts += [_split(_COVARIANCES, covariance)]
@@ -70,10 +79,10 @@ def _state(response: Response, prefix: str) -> Columns:
     return _split([prefix + name for name in _ENTRIES], response.admittance_pu) | point
 
 
-def scan_csv(response: Response, rating: Rating, facts: Mapping[str, str]) -> str:
+def scan_csv(scan: OwnScan, facts: Mapping[str, str]) -> str:
     """Every row is complete in itself, so that none can be dropped with the scan's doubts."""
-    columns = _columns(response, rating)
-    texts = {**facts, "doubts": json.dumps(response.doubts), "conventions": CONVENTIONS}
+    columns = _columns(scan)
+    texts = {**facts, "doubts": json.dumps(scan.response.doubts), "conventions": CONVENTIONS}
     rows = np.column_stack(list(columns.values())).tolist()
     return csv_text([*columns, *texts], ([*row, *texts.values()] for row in rows))
 
@@ -86,8 +95,9 @@ def matlab_bytes(variables: Mapping[str, Any]) -> bytes:
     return content.getvalue()
 
 
-def scan_matlab(response: Response, rating: Rating, facts: Mapping[str, str]) -> bytes:
+def scan_matlab(scan: OwnScan, facts: Mapping[str, str]) -> bytes:
     """Matrices are 2 x 2 x frequencies, as MATLAB's frd takes them."""
+    response, rating, _ = scan
     matrices = {
         "jacobian": response.jacobian,
         "sigma": response.sigma,
@@ -102,7 +112,7 @@ def scan_matlab(response: Response, rating: Rating, facts: Mapping[str, str]) ->
             "rating": rating.model_dump(),
             **facts,
             "doubts": json.dumps(response.doubts),
-            "columns": _columns(response, rating),
+            "columns": _columns(scan),
         }
     )
 
@@ -113,7 +123,7 @@ def is_own_matlab(path: Path) -> bool:
         return VERSION_KEY.encode() in file.read(256)
 
 
-def read_own_scan(path: Path) -> tuple[Rating, Response]:
+def read_own_scan(path: Path) -> OwnScan:
     with damage_reported(path, "a scan that gridbench exported"):
         columns, doubts = _read_matlab(path) if path.suffix.lower() == ".mat" else _read_csv(path)
         if (version := columns[VERSION_KEY][0]) > FORMAT_VERSION:
@@ -145,7 +155,7 @@ def _read_matlab(path: Path) -> tuple[Columns, str]:
         return columns, variables["doubts"]
 
 
-def _rebuilt(path: Path, columns: Columns, doubts: tuple[str, ...]) -> tuple[Rating, Response]:
+def _rebuilt(path: Path, columns: Columns, doubts: tuple[str, ...]) -> OwnScan:
     frequency_hz = columns["frequency_hz"]
     if frequency_hz[0] <= 0 or np.any(np.diff(frequency_hz) <= 0):
         raise InputError(f"{path}: the frequencies must be positive, and rise from row to row")
@@ -158,10 +168,11 @@ def _rebuilt(path: Path, columns: Columns, doubts: tuple[str, ...]) -> tuple[Rat
         return Response(rating.f0_hz, frequency_hz, admittance_pu, point, **others)
 
     covariance = _joined(columns, _COVARIANCES, 4)
-    return rating, state(
+    response = state(
         "",
         doubts=doubts,
         covariance=covariance if covariance.any() else None,
         degrees_of_freedom=float(columns["degrees_of_freedom"][0]),
         variants=tuple(state(f"variant{number + 1}_") for number in range(int(columns["variants"][0]))),
     )
+    return OwnScan(response, rating, bool(columns["virtual"][0]))

@@ -22,6 +22,7 @@ from harness.files.wiring import Wiring, find_column, find_wiring, listing, unit
 
 # Oscilloscopes write 9.9e37 for a sample past their range.
 OVERRANGE = 1e30
+_MOST_TIME_COLUMNS = 8
 AS_IT_IS = ChannelOptions()
 
 
@@ -67,15 +68,19 @@ def read_recording(
     # Channels can be added up only once they are simultaneous.
     if not clock.even or (skew_s.any() and wiring.indirect):
         measured, skew_s = resample(stamps, measured, rate_hz, skew_s), 0 * skew_s
+    # What a procedure noted is true of the whole capture, not of a part of it.
+    whole = options.start_s is None and options.stop_s is None
+    labels = {key: value for key, value in table.labels.items() if whole or key == "virtual"}
     if wiring.indirect:
         # A fault in one measured channel shows in several of the six, so messages name the measured ones.
         derived = {quantity: listing(table, columns) for quantity, columns in wiring.indirect.items()}
         samples = _Mixed(measured, wiring.mixing)
-        return Recording(str(path), rate_hz, samples, start_s=clock.start_s, labels={"derived": derived})
+        return Recording(
+            str(path), rate_hz, samples, start_s=clock.start_s, labels=labels | {"derived": derived}
+        )
     full_scale = [
         abs(factor * (one.full_scale or 0)) for one, factor in zip(channels, wiring.factors, strict=True)
     ]
-    whole = options.start_s is None and options.stop_s is None
     return Recording(
         str(path),
         rate_hz,
@@ -83,7 +88,7 @@ def read_recording(
         skew_s=tuple(skew_s.tolist()),
         full_scale=tuple(map(float, full_scale)) if all(full_scale) else None,
         start_s=clock.start_s,
-        labels=table.labels if whole else {},
+        labels=labels,
     )
 
 
@@ -119,19 +124,22 @@ def find_time_axis(table: Waveforms, options: ChannelOptions) -> TimeAxis | None
 
 
 def _time_column(table: Waveforms) -> int | None:
-    units = [names.parse_unit(channel.unit) for channel in table.channels]
-    in_seconds = [k for k, unit in enumerate(units) if unit and unit.quantity == "t"]
+    def rises(column: int) -> int:
+        """How often it rises in the first block, if it never falls."""
+        block = next(table.read([column]), None)
+        steps = np.diff(block.values[:, 0]) if block else np.zeros(0)
+        counts_rows = column not in named and np.all(steps == 1)
+        return 0 if counts_rows or np.any(steps < 0) else int(np.sum(steps > 0))
+
+    first, unit = table.channels[0], names.parse_unit(table.channels[0].unit)
     named = [k for k, channel in enumerate(table.channels) if names.is_time(channel)]
-    # Beside a column of dates there is often one of seconds, with finer steps.
-    for candidates in ([k for k in named if k in in_seconds], named, [k for k in in_seconds if k == 0]):
-        if candidates:
-            return min(candidates, key=lambda k: len(table.channels[k].name))
-    if table.sample_rate_hz or table.channels[0].unit or names.meanings(table.channels[0]):
-        return None
-    # A first column with no telling name is time if it rises, and is not just counting rows.
-    first = next(table.read([0]), None)
-    steps = np.diff(first.values[:, 0]) if first else np.zeros(0)
-    return 0 if steps.any() and np.all(steps >= 0) and not np.all(steps == 1) else None
+    if unit and unit.quantity == "t" and 0 not in named:
+        named.insert(0, 0)
+    if named:
+        # T may be a temperature, and beside a time of day there is often a column with finer steps.
+        return max(named[:_MOST_TIME_COLUMNS], key=rises) if len(named) > 1 else named[0]
+    is_nameless = not (table.sample_rate_hz or first.unit or names.meanings(first))
+    return 0 if is_nameless and rises(0) else None
 
 
 def timed_blocks(

@@ -33,6 +33,7 @@ class AdmittanceScan:
     # Only gridbench's own exports hold these. The response has its operating point and uncertainty.
     rating: Rating | None = None
     stored: Response | None = None
+    virtual: bool = False
 
     def response(self, rating: Rating, operating_point: OperatingPoint | None = None) -> Response:
         if self.stored is not None:
@@ -81,9 +82,9 @@ def read_scan(path: str | os.PathLike[str], format: str | None = None) -> Admitt
     if format == "imtb":
         return _tidy(path, format, *_read_imtb(path))
     if format == "gridbench":
-        rating, stored = own_scan.read_own_scan(path)
+        stored, rating, virtual = own_scan.read_own_scan(path)
         admittance_s = stored.admittance_pu / rating.impedance_ohm
-        return AdmittanceScan(str(path), format, stored.frequency_hz, admittance_s, rating, stored)
+        return AdmittanceScan(str(path), format, stored.frequency_hz, admittance_s, rating, stored, virtual)
     raise InputError(f"{path}: not a dq scan from Z-tool or IMTB, nor one that gridbench exported")
 
 
@@ -135,12 +136,13 @@ def _tidy(path: Path, format: str, frequency_hz: Floats, admittance_s: Complexes
     for repeated_hz in values[counts > 1]:
         if np.ptp(admittance_s[frequency_hz == repeated_hz].view(float), axis=0).any():
             raise InputError(f"{path}: {repeated_hz:g} Hz stands in it twice, with different values")
-    folded = np.where(frequency_hz[:, None, None] < 0, admittance_s.conj(), admittance_s)[frequency_hz != 0]
-    distinct_hz, which, counts = np.unique(
-        np.abs(frequency_hz[frequency_hz != 0]), return_inverse=True, return_counts=True
-    )
-    if not len(distinct_hz):
+    moving = np.abs(frequency_hz) > 1e-6
+    if not moving.any():
         raise InputError(f"{path}: no frequencies in it, read as a {format} scan")
-    total = np.zeros((len(distinct_hz), 2, 2), dtype=complex)
+    folded = np.where(frequency_hz[:, None, None] < 0, admittance_s.conj(), admittance_s)[moving]
+    positive_hz = np.abs(frequency_hz[moving])
+    # Twins differ in their last digits, as each is a difference from the fundamental.
+    _, first, which, counts = np.unique_all(positive_hz.round(6))
+    total = np.zeros((len(first), 2, 2), dtype=complex)
     np.add.at(total, which, folded)
-    return AdmittanceScan(str(path), format, distinct_hz, total / counts[:, None, None])
+    return AdmittanceScan(str(path), format, positive_hz[first], np.divide(total, counts[:, None, None]))

@@ -143,7 +143,8 @@ def _summarise(table: Waveforms, options: ChannelOptions) -> Summary:
 
 
 def _roles(table: Waveforms, options: ChannelOptions) -> tuple[dict[int, str], list[str]]:
-    roles, problems = {}, []
+    roles: dict[int, str] = {}
+    problems = []
     for quantity in "vi":
         try:
             roles |= {column: role for role, column in find_set(table, options, quantity).items()}

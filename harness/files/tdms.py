@@ -34,14 +34,17 @@ def _series(channel: Any, grouped: bool) -> Series:
     name, unit = names.split_unit(channel.name)
     unit = str(properties.get("unit_string") or properties.get("NI_UnitDescription") or unit)
     name = f"{channel.group_name}/{name}" if grouped else name
-    if channel.dtype.kind == "M":
-        return Series(
-            Channel(name, "s"),
-            len(channel),
-            lambda rows: (channel[rows] - channel[0]) / np.timedelta64(1, "s"),
-        )
+
+    def pieces() -> Iterator[Any]:
+        origin = channel[0] if is_clock else None
+        # Slices would read the segment that they lie in again and again.
+        for chunk in channel.data_chunks():
+            yield (chunk[:] - origin) / np.timedelta64(1, "s") if is_clock else chunk[:]
+
+    if is_clock := channel.dtype.kind == "M":
+        return Series(Channel(name, "s"), len(channel), pieces)
     step_s = properties.get("wf_increment")
     # LabVIEW writes a step of 1 when it has none.
     rate_hz = float(f"{1 / step_s:.15g}") if step_s and step_s > 0 and step_s != 1 else None
     start_s = float(properties.get("wf_start_offset", 0.0))
-    return Series(Channel(name, unit), len(channel), channel.__getitem__, rate_hz, start_s)
+    return Series(Channel(name, unit), len(channel), pieces, rate_hz, start_s)

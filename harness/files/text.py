@@ -23,6 +23,8 @@ _SWAP_MARKS = str.maketrans(".,", ",.")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:[, '\u00a0\u202f]\d{3})+\.\d+")
 # But not a spreadsheet's #N/A or #DIV/0!
 _REMARK = re.compile(r"\s*#(?![A-Z/0]+[!?]?[,;\t])")
+# Fortran, and so PSCAD, drops the E to make room.
+_THREE_DIGIT_EXPONENT = re.compile(r"(-?0?\.\d{6,})([-+]\d{3})")
 _CLOCK = re.compile(r"(?:[-\d/.,]+[T ]+)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[-+]\d\d:?\d\d)?")
 
 Chunk = tuple[int, list[str]]
@@ -93,6 +95,8 @@ class Dialect:
         except ValueError:
             if _GROUPED.fullmatch(text):
                 return float(re.sub(r"[^-\d.]", "", text))
+            if fortran := _THREE_DIGIT_EXPONENT.fullmatch(text):
+                return float(f"{fortran[1]}e{fortran[2]}")
             if clock := _CLOCK.fullmatch(cell):
                 return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
             return None
@@ -141,7 +145,8 @@ class Rows:
         return Block(np.array(places), np.column_stack([table[str(cell)] for cell in columns]))
 
     def _cell_by_cell(self, places: list[int], lines: list[str], columns: Sequence[int]) -> Block:
-        kept, rows, texts = [], [], {}
+        kept, rows = [], []
+        texts: dict[tuple[int, int], str] = {}
         for place, line in zip(places, lines, strict=True):
             cells = self.dialect.cells(line)
             wanted = [cells[column] if column < len(cells) else "" for column in columns]

@@ -68,7 +68,8 @@ class Series:
 
     channel: Channel
     length: int
-    read: Callable[[slice], Any]
+    # Its values from the start, in pieces of any length.
+    pieces: Callable[[], Iterable[Any]]
     sample_rate_hz: float | None = None
     start_s: float = 0.0
 
@@ -86,6 +87,17 @@ def damage_reported(path: Path, format_name: str) -> Iterator[None]:
         ) from error
 
 
+def _in_blocks(pieces: Iterable[Any]) -> Iterator[Any]:
+    rest = np.zeros(0, dtype=bool)
+    for piece in pieces:
+        rest = np.concatenate([rest, piece]) if len(rest) else piece
+        while len(rest) >= BLOCK_ROWS:
+            yield rest[:BLOCK_ROWS]
+            rest = rest[BLOCK_ROWS:]
+    if len(rest):
+        yield rest
+
+
 def tabulate(path: Path, format_name: str, series: Iterable[Series]) -> list[Waveforms]:
     """One table for each set of channels that share a length and a clock, the longest first."""
     sets: dict[tuple[int, float | None, float], list[Series]] = defaultdict(list)
@@ -99,11 +111,11 @@ def tabulate(path: Path, format_name: str, series: Iterable[Series]) -> list[Wav
         first = members[0]
 
         def read(columns: Sequence[int]) -> Iterator[Block]:
-            for start in range(0, first.length, BLOCK_ROWS):
-                stop = min(start + BLOCK_ROWS, first.length)
-                with damage_reported(path, format_name):
-                    values = np.column_stack([members[column].read(slice(start, stop)) for column in columns])
-                yield Block(np.arange(start, stop) + 1, values.astype(float))
+            start = 0
+            with damage_reported(path, format_name):
+                for parts in zip(*(_in_blocks(members[column].pieces()) for column in columns), strict=True):
+                    yield Block(start + 1 + np.arange(len(parts[0])), np.column_stack(parts).astype(float))
+                    start += len(parts[0])
 
         channels = tuple(member.channel for member in members)
         return Waveforms(path, format_name, channels, read, first.sample_rate_hz, first.start_s)

@@ -58,7 +58,9 @@ def _to_phases(roles: Iterable[str]) -> Floats:
     rows = [[(phase == role[1]) - (phase == role[2:]) for phase in PHASES] for role in roles]
     if np.array_equal(rows, np.eye(3)):
         return np.eye(3)
-    return np.linalg.pinv(np.array([*rows, [1.0, 1.0, 1.0]])).T[:-1]
+    # Every weight is a whole number of thirds. Exact ones keep a clipped channel's flat top flat.
+    weights: Floats = np.rint(3 * np.linalg.pinv(np.array([*rows, [1.0, 1.0, 1.0]])).T[:-1]) / 3
+    return weights
 
 
 def _completeness(roles: Iterable[str]) -> int:

@@ -66,7 +66,7 @@ def _check_rows(runs: Sequence[Compared]) -> dict[str, list[dict[str, Any] | Non
 def _jumps(runs: Sequence[Compared]) -> list[dict[str, Any]]:
     sections = []
     for kind in ("phase", "magnitude"):
-        steps = [(run, step) for run in runs for step in run.record["steps"] if step["kind"] == kind]
+        steps = [(run, step) for run in runs for step in run.record["steps"] if step.get("jump_kind") == kind]
         if steps:
             traces = [(run, trace) for run in runs for trace in run.traces.get(kind, ())]
             figure = embed(comparison_plots.steps_figure(traces), "The steps, overlaid") if traces else None

@@ -27,6 +27,18 @@ def source_behind_impedance(time_s, experiment, tones_hz=TONES_HZ):
             vector = axis * 0.001 * np.exp(1j * sign * (2 * np.pi * tone_hz * time_s + order**2))
             voltage += vector
             current -= vector / complex(R_PU, X_PU * (1 + sign * tone_hz / 60))
+    return _as_rows(time_s, voltage, current)
+
+
+def phase_jump(degrees):
+    """The grid's phase jumps at 0.15 s, from half load."""
+    time_s, impedance = np.arange(4000) / 10_000, complex(R_PU, X_PU)
+    jump = (np.exp(1j * np.radians(degrees)) - 1) * (time_s >= 0.15)
+    decay = np.exp(-impedance / X_PU * 2 * np.pi * 60 * np.maximum(time_s - 0.15, 0))
+    return _as_rows(time_s, 1 + jump, 0.5 - jump / impedance * (1 - decay))
+
+
+def _as_rows(time_s, voltage, current):
     turns = np.exp(1j * (2 * np.pi * 60 * time_s[:, None] + 0.4 - 2 * np.pi / 3 * np.arange(3)))
     volts, amperes = (
         (voltage[:, None] * turns).real * 391.918359,
@@ -186,7 +198,8 @@ def simulink_structure(rows):
 def write_capture(stem, rows):
     from harness.capture_file import FORMAT, FORMAT_VERSION, CaptureWriter
 
-    attributes = {"format": FORMAT, "format_version": FORMAT_VERSION, "labels": "{}", "start_s": 0.0}
+    attributes = {"format": FORMAT, "format_version": FORMAT_VERSION, "start_s": 0.0}
+    attributes |= {"labels": "{}", "provenance": "{}"}
     attributes |= {"sample_rate_hz": round(1 / (rows[1, 0] - rows[0, 0]), 6), "scale": np.full(6, 100.0)}
     attributes |= {"skew_s": np.zeros(6), "full_scale": np.full(6, 10.0)}
     writer = CaptureWriter(stem.with_suffix(".h5"), len(rows), 6, attributes)

@@ -89,6 +89,14 @@ SAME = {
     "row numbers from pandas": lambda rows: as_text(
         np.column_stack([np.arange(len(rows)), rows]), ("", "t", *_SIX.split(","))
     ),
+    "a temperature called T": lambda rows: f"T,Time,{_SIX}\n" + _each_line(_body(rows), before="41,"),
+    "a row of captions under the names": lambda rows: f"Source,{_SIX}\nSecond{',Value' * 6}\n" + _body(rows),
+    "LabVIEW": lambda rows: (
+        f"LabVIEW Measurement,\n***End_of_Header***,\n\nY_Unit_Label{',Volts' * 3}{',Amps' * 3},\n"
+        + f"X0{',0.0' * 6},\nDelta_X{f',{1 / RATE_HZ!r}' * 6},\n***End***,\nX_Value,{_SIX},Comment\n"
+        + _each_line(_body(rows[:, 1:]), before=",")
+    ).replace(",", "\t"),
+    "Fortran's exponent with no E": lambda rows: _set_cell(rows, 2, 0, "0.12345678901234-100"),
     "time of day": _with_clock_time,
     "rate in the preamble": lambda rows: f"Sample rate: {RATE_HZ / 1e3} kHz\n{_SIX}\n" + _body(rows[:, 1:]),
     "index with start and increment": lambda rows: (

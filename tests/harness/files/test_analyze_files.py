@@ -12,7 +12,6 @@ from tests.support import other_tools as tools
 from tests.support.saved_forms import DAMAGED, SAME, save
 
 EXPERIMENTS = {name: tools.capture(name) for name in ("phase", "magnitude")}
-TRUTH = tools.true_jacobian(tools.TONES_HZ)
 
 
 @pytest.fixture
@@ -166,21 +165,12 @@ def test_the_python_function_gives_what_the_command_gives(run, tmp_path):
 
 
 def test_a_step_in_another_format_through_python(tmp_path):
-    time_s = np.arange(4000) / 10_000
-    after = time_s >= 0.15
-    jump = np.exp(-1j * np.radians(5)) - 1
-    impedance = complex(tools.R_PU, tools.X_PU)
-    decay = np.exp(-impedance / tools.X_PU * 2 * np.pi * 60 * (time_s - 0.15) * after)
-    voltage, current = 1 + jump * after, 0.5 - jump / impedance * (1 - decay)
-    turns = np.exp(2j * np.pi * (60 * time_s[:, None] - np.arange(3) / 3))
-    rows = np.column_stack(
-        [time_s, 391.92 * (voltage[:, None] * turns).real, -425.26 * (current[:, None] * turns).real]
-    )
-    found = analyze_step(
-        tools.write_pscad(tmp_path / "a", rows), tools.RATING, channels=ChannelOptions(flip_current=True)
-    )
-    assert found.to_dict()["jump"] == pytest.approx(-5, abs=0.02)
-    assert found.to_dict()["peak_pu"] == pytest.approx((voltage * current.conj()).real.max() - 0.5, rel=0.01)
+    rows = tools.phase_jump(-5)
+    power_pu = (rows[:, 1:4] * rows[:, 4:]).sum(axis=1) / 250e3
+    path = tools.write_pscad(tmp_path / "a", rows * [1, 1, 1, 1, -1, -1, -1])
+    found = analyze_step(path, tools.RATING, channels=ChannelOptions(flip_current=True)).to_dict()
+    assert found["jump"] == pytest.approx(-5, abs=0.02)
+    assert found["peak_pu"] == pytest.approx(power_pu.max() - 0.5, rel=0.01)
 
 
 @pytest.fixture(scope="module")

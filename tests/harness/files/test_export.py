@@ -156,7 +156,9 @@ def test_a_run_through_the_command(cli):
     theirs = comtrade.load(str(record), use_double_precision=True)
     np.testing.assert_allclose(np.transpose(theirs.analog), before.samples[:], rtol=1e-12)
     scan = next(path for path in files if path.suffix == ".mat")
-    assert cli("analyze", scan, "--json").json["jacobian"] == cli("analyze", run, "--json").json["jacobian"]
+    again = cli("analyze", scan, "--json").json
+    assert again["jacobian"] == cli("analyze", run, "--json").json["jacobian"]
+    assert again["virtual"]
 
 
 @pytest.mark.parametrize("name", ["scan.csv", "scan.mat"])

@@ -33,6 +33,7 @@ def assert_is_the_capture(recording, count=None, tolerance=0.01):
 @pytest.mark.parametrize("kind", tools.WRITERS)
 def test_every_format_gives_the_samples(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(text, "CHUNK_CHARACTERS", 5000)
+    monkeypatch.setattr("harness.files.waveforms.BLOCK_ROWS", 64)
     assert_is_the_capture(read_recording(tools.WRITERS[kind](tmp_path / "a", ROWS)))
 
 
@@ -71,13 +72,22 @@ def test_comtrade_agrees_with_the_comtrade_package(tmp_path, kind):
     ("old", "new"),
     [
         (b",300\r\n", b",301\r\n"),
+        (b",300\r\n", b",299\r\n"),
         (b"17/02/2021,17:37:12.000000", b"02/17/21,17:37:12"),
         (b",1,1,P", b",,,"),
         (b"Recorder 7,2013", b"Recorder, bay 7,2013"),
         (b"Recorder 7,2013", b"Recorder 7"),
         (b"1,UL1,", b"1,Bay 7 ch 1,A"),
     ],
-    ids=["count off by one", "American date", "no ratio", "comma in a name", "1991", "phase field"],
+    ids=[
+        "count too high",
+        "count too low",
+        "American date",
+        "no ratio",
+        "comma in a name",
+        "1991",
+        "phase field",
+    ],
 )
 def test_comtrade_as_recorders_write_it(tmp_path, kind, old, new):
     path = tools.write_comtrade(tmp_path / "a", ROWS, kind)
@@ -109,6 +119,13 @@ def test_comtrade_skew_is_passed_on_or_taken_out_before_channels_are_added(tmp_p
     two_currents = read_recording(path, ChannelOptions(map={"ia": 4, "ic": 6}))
     assert not any(two_currents.skew_s)
     assert_is_the_capture(two_currents, tolerance=0.1)
+
+
+def test_comtrade_padding_is_no_sample(tmp_path):
+    path = tools.write_comtrade(tmp_path / "a", ROWS)
+    with path.with_suffix(".dat").open("ab") as data:
+        data.write(b"\x1a" * 100)
+    assert_is_the_capture(read_recording(path))
 
 
 def test_comtrade_damage(tmp_path):
@@ -160,6 +177,19 @@ def test_pscad_files_that_do_not_belong_together(tmp_path):
 def test_matlab_layouts(tmp_path, write, variables, mapping):
     variables = {name: np.array(value) if name == "gains" else value for name, value in variables.items()}
     assert_is_the_capture(read_recording(write(tmp_path / "a", variables), ChannelOptions(map=mapping)))
+
+
+def test_tdms_with_a_channel_of_time_stamps_and_two_groups(tmp_path):
+    from nptdms import ChannelObject, TdmsWriter
+
+    rows = tools.source_behind_impedance(np.arange(300) / 2000, "phase")
+    stamps = np.datetime64("2024-03-01T12:00:00") + np.arange(300) * np.timedelta64(500, "us")
+    channels = [ChannelObject("VI"[k // 3], name, rows[:, k + 1]) for k, name in enumerate(tools.NAMES[1:])]
+    with TdmsWriter(tmp_path / "a.tdms") as writer:
+        writer.write_segment([*channels, ChannelObject("V", "Time", stamps)])
+    recording = read_recording(tmp_path / "a.tdms")
+    assert recording.sample_rate_hz == 2000
+    np.testing.assert_array_equal(recording.samples[:], rows[:, 1:])
 
 
 def test_matlab_files_that_unpack_past_the_limit_are_refused_from_their_headers(tmp_path):

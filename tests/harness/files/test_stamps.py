@@ -29,11 +29,13 @@ DIGITS = ["%.3f", "%.4f", "%.5f", "%.6f", "%.9f", "%.5g", "%.6g", "%.4e", "%.17g
 
 @given(st.sampled_from(RATES_HZ), st.sampled_from(DIGITS), st.sampled_from([0, -0.4, 0.123456, 9.5]))
 def test_rounding_in_print_is_seen_through(rate_hz, digits, start_s):
-    clock = clock_of(printed(start_s + np.arange(20_000) / rate_hz, digits))
+    time_s = start_s + np.arange(20_000) / rate_hz
+    clock = clock_of(printed(time_s, digits))
     assert clock.even
     if digits in ("%.6f", "%.9f", "%.17g") and rate_hz % 10 == 0:
         assert clock.sample_rate_hz == rate_hz
-    assert clock.sample_rate_hz == pytest.approx(rate_hz, rel=5e-5)
+    drift_s = 20_000 * abs(1 / clock.sample_rate_hz - 1 / rate_hz)
+    assert drift_s <= 2 * np.abs(printed(time_s, digits) - time_s).max() + 1e-12
 
 
 @given(

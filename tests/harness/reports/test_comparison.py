@@ -72,6 +72,18 @@ def test_a_run_against_files_through_the_command(cli):
         assert message in cli("report", RUN, "simulation").err
 
 
+def test_steps_are_set_side_by_side(tmp_path):
+    results = [
+        harness.analyze_step(tools.write_csv(tmp_path / name, tools.phase_jump(degrees)), tools.RATING)
+        for name, degrees in (("small", -2), ("large", -5))
+    ]
+    page = harness.compare(results, tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "Phase jumps" in page
+    assert page.count("<img") == 1
+    for result in results:
+        assert f"{result.to_dict()['peak_pu']:.3g}\N{NO-BREAK SPACE}pu" in page
+
+
 def test_too_many_results(tmp_path):
     with pytest.raises(InputError, match="2 to 7 results, not 8"):
         harness.compare([RUN] * 8, tmp_path / "a.html")
