@@ -3,13 +3,18 @@
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
+from analysis.rational import Rational, best_fits
+from analysis.response import Response
 
 # The sharpest resonance or notch that the uncertainty allows for.
 HIDDEN_DAMPING = 0.05
 # Four tones make a cubic, and a fifth shows how well it fits.
 FEWEST_TONES = 5
 # The smooth part of a response can cancel some of the trace that a notch leaves.
-_SAFETY = 1.25
+_SAFETY, _TREND_SAFETY = 1.25, 3.0
+_UNKNOWN = 1e3
+_GENTLE_DAMPING = 0.25
+_FEWEST_TO_FIT = 12
 
 
 def _lagrange(nodes: Floats, at: Floats) -> Floats:
@@ -44,18 +49,53 @@ def roughness_weights(tones_hz: Floats) -> Floats:
 
 
 def hidden_depth(tones_hz: Floats, values: Complexes, frequency_hz: Floats) -> Floats:
-    """The most that a sharp resonance at each frequency could move the value off the cubic.
+    """The most that a sharp resonance at each frequency could move each column of values off its cubic.
 
     A resonance between two tones bends the response at both. The bend that is there bounds its size.
     """
     if len(tones_hz) < FEWEST_TONES:
-        return np.where(np.isin(frequency_hz, tones_hz), 0, np.inf)
+        return np.outer(~np.isin(frequency_hz, tones_hz), np.full(values.shape[1], _UNKNOWN))
     ratio = tones_hz / frequency_hz[:, None]
     resonance = 1 / (1 + 1j * (ratio - 1 / ratio) / (2 * HIDDEN_DAMPING))
     missed = abs(1 - (interpolation_weights(tones_hz, frequency_hz) * resonance).sum(axis=1))
     either_side = _stencils(np.searchsorted(tones_hz, frequency_hz) - 1, 2, len(tones_hz))
     roughness = roughness_weights(tones_hz)
-    trace = np.take_along_axis(resonance @ roughness.T, either_side, axis=1)
-    seen = (roughness @ values)[either_side]
-    depth: Floats = _SAFETY * missed * np.linalg.norm(seen, axis=1) / np.linalg.norm(trace, axis=1)
+    trace = np.linalg.norm(np.take_along_axis(resonance @ roughness.T, either_side, axis=1), axis=1)
+    depth: Floats = (
+        np.linalg.norm((roughness @ values)[either_side], axis=1) * (_SAFETY * missed / trace)[:, None]
+    )
     return depth
+
+
+def gentle_trend(response: Response) -> Rational | None:
+    """The well-damped part of a rational fit to the admittance: bends that need not be a hidden resonance."""
+    tones_hz, values = response.frequency_hz, response.admittance_pu.reshape(-1, 4)
+    if len(tones_hz) < _FEWEST_TO_FIT:
+        return None
+    size = np.linalg.norm(values, axis=1)
+    sigma = np.maximum(size * response.accuracy / 3, 1e-3 * np.maximum(size, size.max() / 100) + 1e-12)
+    for fit in best_fits(tones_hz, values, sigma):
+        # With more poles than this, gentle ones could stand in for a sharp one.
+        if len(fit.poles) <= 0.6 * len(tones_hz):
+            gentle = -fit.poles.real >= _GENTLE_DAMPING * abs(fit.poles)
+            return Rational(fit.poles[gentle], fit.residues[gentle])
+    return None
+
+
+def interpolate(
+    response: Response, frequency_hz: Floats, trend: Rational | None = None
+) -> tuple[Response, Response, Response]:
+    """The response at these frequencies: as expected, with the deepest hidden dip, and the highest peak."""
+    tones_hz, values = response.frequency_hz, response.admittance_pu.reshape(-1, 4)
+    rest = values - trend.at(tones_hz) if trend else values
+    expected = interpolation_weights(tones_hz, frequency_hz) @ rest + (trend.at(frequency_hz) if trend else 0)
+    # A fitted trend takes up a part of a notch's trace as well.
+    depth = hidden_depth(tones_hz, rest, frequency_hz) * (_TREND_SAFETY if trend else 1)
+    direction = np.exp(1j * np.angle(expected))
+
+    def with_size(size: Floats) -> Response:
+        admittance_pu = (size * direction).reshape(-1, 2, 2)
+        return Response(response.f0_hz, frequency_hz, admittance_pu, response.operating_point)
+
+    size = abs(expected)
+    return with_size(size), with_size(np.maximum(size - depth, 0)), with_size(size + depth)

@@ -13,7 +13,7 @@ from analysis.stimulus import MAX_TONES
 from analysis.verdict import judge_response, margin_curve, obstacles
 
 # A tone this far from the curve through its neighbours, as a share of the Jacobian, marks a resonance.
-_ROUGH = 0.06
+_ROUGH = 0.1
 # Tones closer than this ratio show no more of a resonance with 5 % damping.
 _CLOSEST_RATIO = 1.015
 # Noise is itself an estimate, so a round aims past the target rather than risk another.

@@ -1,6 +1,6 @@
 """A response against a code's envelope: the margin, its uncertainty and the verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from analysis.checks import Check, Verdict
 from analysis.codes import Requirement
 from analysis.envelope import Envelope, envelope_of
 from analysis.errors import InputError
-from analysis.interpolation import hidden_depth, interpolation_weights
+from analysis.interpolation import gentle_trend, interpolate, interpolation_weights
+from analysis.rational import Rational
 from analysis.response import ELEMENTS, OperatingPoint, Response
 
 DISPATCH_TOLERANCE_PU = 0.05
@@ -53,6 +54,29 @@ def _envelope(requirement: Requirement) -> Envelope:
     return envelope
 
 
+def _curve(
+    response: Response, requirement: Requirement, grid_hz: Floats, trend: Rational | None
+) -> MarginCurve:
+    # At the terminals, since the code's impedance makes a notch several times narrower.
+    row, column = ELEMENTS[requirement.element]
+    value, dip, peak = (
+        each.behind(requirement.impedance_pu).jacobian[:, row, column]
+        for each in interpolate(response, grid_hz, trend)
+    )
+    referred, weights = (
+        response.behind(requirement.impedance_pu),
+        interpolation_weights(response.frequency_hz, grid_hz),
+    )
+    # Only the part of an error that lies along the value changes the magnitude.
+    noise = weights**2 @ referred.noise_sigma[:, row, column] ** 2 / 2
+    shifts = referred.systematic_shifts[:, :, row, column] @ weights.T
+    variance = noise + ((shifts * np.exp(-1j * np.angle(value))).real ** 2).sum(axis=0)
+    noise_share = noise / np.maximum(variance, 1e-100)
+    measured = np.sqrt(variance) * referred.coverage_factor(np.ones(1), noise_share.max(keepdims=True))
+    hidden = np.maximum(abs(dip - value), abs(peak - value))
+    return MarginCurve(_envelope(requirement), grid_hz, value, measured, hidden, noise_share)
+
+
 def margin_curve(response: Response, requirement: Requirement) -> MarginCurve | None:
     """None when no part of the band lies among the tones."""
     envelope, tones_hz = _envelope(requirement), response.frequency_hz
@@ -63,20 +87,13 @@ def margin_curve(response: Response, requirement: Requirement) -> MarginCurve | 
     grid_hz = np.append(np.geomspace(start_hz, stop_hz, _POINTS), knots_hz)
     grid_hz = np.unique(np.clip(grid_hz, start_hz, stop_hz))
 
-    referred = response.behind(requirement.impedance_pu)
-    row, column = ELEMENTS[requirement.element]
-    at_tones = referred.jacobian[:, row, column]
-    weights = interpolation_weights(tones_hz, grid_hz)
-    value = weights @ at_tones
-    # Only the part of an error that lies along the value changes the magnitude.
-    noise = weights**2 @ referred.noise_sigma[:, row, column] ** 2 / 2
-    shifts = referred.systematic_shifts[:, :, row, column] @ weights.T
-    variance = noise + ((shifts * np.exp(-1j * np.angle(value))).real ** 2).sum(axis=0)
-    noise_share = noise / np.maximum(variance, 1e-100)
-    measured = np.sqrt(variance) * referred.coverage_factor(np.ones(1), noise_share.max(keepdims=True))
-    return MarginCurve(
-        envelope, grid_hz, value, measured, hidden_depth(tones_hz, at_tones, grid_hz), noise_share
-    )
+    curve = _curve(response, requirement, grid_hz, None)
+    # The fit is slow, so it is made only when the gaps between tones are all that stands in the way.
+    if curve.margin_db(-1).min() <= 0 < replace(curve, hidden=0 * curve.hidden).margin_db(-1).min():
+        trend = gentle_trend(response)
+        fitted = _curve(response, requirement, grid_hz, trend)
+        return max(curve, fitted, key=lambda each: each.margin_db(-1).min())
+    return curve
 
 
 def dispatch_doubts(point: OperatingPoint, requirement: Requirement) -> list[str]:

@@ -22,6 +22,7 @@ DRIFT_LIMIT_PU = 0.03
 DISTORTION_LIMIT = 0.1
 HIGHEST_SEARCHED_HZ = 5000.0
 _WANDER_LIMIT_RAD = 0.1
+_SWAMPED = 0.05
 # A longer recording is read in pieces, each an experiment of its own, so that memory stays flat.
 _PIECE_S = 32.0
 _FILE_BINS = 500
@@ -53,14 +54,14 @@ class Experiment:
         return error
 
 
-def _doubts(experiment: Experiment, fit: Fit, quarters: Complexes) -> Iterator[str]:
+def _doubts(experiment: Experiment, fit: Fit, quarters: Complexes, swamped: np.ndarray) -> Iterator[str]:
     dispatch_pu, noise = experiment.dispatch_pu, experiment.noise
     # The first quarter may hold the transient, which the fit has taken care of.
     if (drift_pu := np.ptp(dispatch_pu[1:], axis=0).max()) > DRIFT_LIMIT_PU:
         yield f"the operating point drifts by {drift_pu:.2f} pu"
     if (wander_rad := abs(np.angle(quarters[:, 0])).max()) > _WANDER_LIMIT_RAD:
         yield f"the grid's frequency drifts, by {math.degrees(wander_rad):.0f} degrees of phase"
-    if ((experiment.transient_cost > 2) & (experiment.relative_error > 0.05)).any():
+    if np.count_nonzero(swamped) >= max(5, len(swamped) / 4):
         yield "the transient has not settled: the recording is too short to tell it from the tones"
     tenths = np.array([(part**2).sum(axis=1).mean() for part in np.array_split(fit.residual[:, 2:], 10)])
     tones_power = 2 * (abs(fit.weights[: len(experiment.tones_hz), 2:]) ** 2).sum()
@@ -102,8 +103,12 @@ def _measure(
         grid_hz=baseband.frame_hz,
         dispatch_pu=dispatch_pu,
     )
+    # Where the transient is all but one with a tone, the fit's own variance was seen to be far too small.
+    swamped = (cost > 2) & (experiment.relative_error > _SWAMPED)
     return replace(
-        experiment, doubts=tuple(f"{name}: {doubt}" for doubt in _doubts(experiment, fit, quarters))
+        experiment,
+        noise=replace(noise, covariance=noise.covariance * np.where(swamped, 9, 1)[:, None, None]),
+        doubts=tuple(f"{name}: {doubt}" for doubt in _doubts(experiment, fit, quarters, swamped)),
     )
 
 

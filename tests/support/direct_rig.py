@@ -55,13 +55,19 @@ class DirectRig:
         trimmed = dispatch(model, 1.0, p_pu, q_pu).model
         self._converter = ModelConverter(trimmed, 1 / sample_rate_hz)
         self._converter.synchronise(cmath.rect(self._source_pu, 0))
-        parameters = trimmed.parameters
-        self._converter.set_references(parameters.p_ref_pu, getattr(parameters, trimmed.reactive_reference))
-        if wrap:
-            self._converter = wrap(self._converter)
         self._carrier = Carrier(f0_hz, sample_rate_hz)
         self._carrier.play(Stimulus(fade_s=0.0))
-        self._advance(4.0)
+        # In steps, since one jump to full power can latch a device in its current limit.
+        no_load = 1.0 if self._converter.reactive_kind == "voltage" else 0.0
+        reactive = getattr(trimmed.parameters, trimmed.reactive_reference)
+        for share in np.linspace(0.2, 1, 5):
+            self._converter.set_references(
+                share * trimmed.parameters.p_ref_pu, no_load + share * (reactive - no_load)
+            )
+            self._advance(0.2)
+        if wrap:
+            self._converter = wrap(self._converter)
+        self._advance(3.0)
         self._zero = self._carrier.position
 
     @property
