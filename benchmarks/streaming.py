@@ -3,6 +3,7 @@
 The stand-in, its plant and the waveform output run in this process too. Usage: [SECONDS]
 """
 
+import gc
 import sys
 import tempfile
 import time
@@ -28,6 +29,7 @@ def record(path, count):
     clean |= {"fifth_harmonic_percent": 0, "seventh_harmonic_percent": 0}
     with virtual_drivers(realtime=True, sample_rate_hz=RATE_HZ, **clean) as drivers:
         drivers.acquisition = drivers.waveform = daq = drivers.another("daq", extra_inputs=EXTRA_INPUTS)
+        gc.freeze()  # as a run does, since a full collection stops every thread
         drivers.energise()
         pump = Pump(daq, daq, inspect=lambda raw: None, on_fault=lambda fault: None)
         block = daq.read_block()

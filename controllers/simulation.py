@@ -31,7 +31,7 @@ _OPTIONS: dict[str, Any] = {
 _compilable: set[Callable[..., Any]] = set()
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _as_pointer(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
@@ -75,7 +75,7 @@ def _integrator(equations: Equations) -> Callable[..., None]:
         h = step_s / substeps
         impedance = complex(p.rc_pu, p.xc_pu) + grid
         # Views with no reference count: keeping one would take longer than the equations themselves.
-        views = numba.carray(_as_pointer(scratch.ctypes.data), (3, n), np.float64)
+        views = numba.carray(_as_pointer(scratch.ctypes.data), (3, n), np.float64)  # type: ignore
         trial, slope, total = views[0], views[1], views[2]
         for j in range(n):
             trial[j] = x[j]
