@@ -6,15 +6,17 @@ from pydantic import Field
 
 from analysis.codes import Requirement, StepMethod
 from analysis.errors import InputError
+from analysis.recording import Recording
 from analysis.step.criteria import show_impedance
-from analysis.step.measured import impedance_matches
-from analysis.step.transient import Jump
+from analysis.step.finding import find_transient
+from analysis.step.measured import MeasuredStep, impedance_matches
+from analysis.step.transient import Jump, averaged
 from analysis.stimulus import Stimulus
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
 
 # The way back is a fade, so the device takes one jump and not two.
 _RETURN = Stimulus(fade_s=0.4)
-_RECOVERY_S = 0.7
+_RECOVERY_S = 0.9
 _OVERHEAD_S = 1.0  # The impedance is measured, and each stimulus waits in the output's queue.
 
 
@@ -26,6 +28,8 @@ class StepTest(Procedure):
     before_s: float = Field(0.2, ge=0.05, le=10)
     # None is long enough for the code's limits.
     after_s: float | None = Field(None, ge=0.1, le=60)
+    # While a check is too close to call, the jump is repeated, and the responses are averaged.
+    most_jumps: int = Field(4, ge=1, le=64)
 
     def jump(self, requirement: Requirement | None) -> Jump:
         given = [Jump("P/theta", self.phase_deg or 0), Jump("Q/V", self.magnitude_percent or 0)]
@@ -49,14 +53,16 @@ class StepTest(Procedure):
     def _after_s(self, requirement: Requirement | None) -> float:
         return self.after_s or (requirement or StepMethod()).observation_s
 
+    def _most_jumps(self, requirement: Requirement | None) -> int:
+        return self.most_jumps if requirement else 1
+
     def impedance_pu(self, requirement: Requirement | None) -> complex:
         return requirement.impedance_pu if requirement else 0j
 
     def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
-        recorded_s = self.before_s + self._after_s(requirement)
-        return Plan(
-            recorded_s + _RECOVERY_S + _OVERHEAD_S, recorded_s, (self._stimulus(requirement), _RETURN)
-        )
+        count, recorded_s = self._most_jumps(requirement), self.before_s + self._after_s(requirement)
+        bench_time_s = count * (recorded_s + _RECOVERY_S + _OVERHEAD_S)
+        return Plan(bench_time_s, count * recorded_s, (self._stimulus(requirement), _RETURN))
 
     def run(self, rig: Rig, requirement: Requirement | None) -> dict[str, Any]:
         found_pu, wanted_pu = rig.grid_impedance_pu(), self.impedance_pu(requirement)
@@ -71,7 +77,31 @@ class StepTest(Procedure):
             "impedance_pu": None if found_pu is None else [found_pu.real, found_pu.imag],
         }
         stimulus, after_s = self._stimulus(requirement), self._after_s(requirement)
-        rig.record("jump", after_s, stimulus=stimulus, before_s=self.before_s, labels=labels)
-        rig.play(_RETURN)
-        rig.wait(_RECOVERY_S)
+        recordings = []
+        for count in range(1, self._most_jumps(requirement) + 1):
+            name = "jump" if count == 1 else f"jump-{count}"
+            recordings.append(
+                rig.record(name, after_s, stimulus=stimulus, before_s=self.before_s, labels=labels)
+            )
+            rig.play(_RETURN)
+            rig.wait(_RECOVERY_S)
+            if not (requirement and self._is_too_close(recordings, rig.facts, requirement, found_pu)):
+                break
         return labels
+
+    def _is_too_close(
+        self,
+        recordings: list[Recording],
+        facts: BenchFacts,
+        requirement: Requirement,
+        impedance_pu: complex | None,
+    ) -> bool:
+        """Whether less noise might decide it."""
+        try:
+            transient = averaged([find_transient(recording, facts.rating) for recording in recordings])
+        except InputError:
+            return False  # The assessment gives the reason.
+        step = MeasuredStep(
+            transient, requirement, impedance_pu, self.jump(requirement).size, facts.tolerances
+        )
+        return not step.doubts and step.outcome().verdict == "inconclusive"

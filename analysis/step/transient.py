@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -60,6 +61,7 @@ class Transient:
     doubts: tuple[str, ...] = ()
     # From the start of the recording.
     jump_at_s: float = 0.0
+    repeats: int = 1
 
     @property
     def step_s(self) -> float:
@@ -104,6 +106,23 @@ class Transient:
             for values in (self.voltage_pu, self.current_pu)
         )
         return replace(self, time_s=self.time_s[full], voltage_pu=voltage, current_pu=current)
+
+
+def averaged(transients: Sequence[Transient]) -> Transient:
+    """The mean of repeats of one jump, over the time that all of them cover."""
+    first = transients[0]
+    start_s, stop_s = max(each.time_s[0] for each in transients), min(each.time_s[-1] for each in transients)
+    time_s = first.time_s[(first.time_s >= start_s) & (first.time_s <= stop_s)]
+    return replace(
+        first,
+        time_s=time_s,
+        voltage_pu=np.mean([np.interp(time_s, each.time_s, each.voltage_pu) for each in transients], axis=0),
+        current_pu=np.mean([np.interp(time_s, each.time_s, each.current_pu) for each in transients], axis=0),
+        timing_s=max(each.timing_s for each in transients),
+        ripple_pu=max(each.ripple_pu for each in transients),
+        doubts=tuple(dict.fromkeys(doubt for each in transients for doubt in each.doubts)),
+        repeats=len(transients),
+    )
 
 
 def moving_average(values: Complexes, samples: float) -> Complexes:

@@ -11,7 +11,7 @@ from analysis.step.circuit import element_of
 from analysis.step.finding import find_transient
 from analysis.step.measured import MeasuredStep
 from analysis.step.outcome import Outcome
-from analysis.step.transient import KINDS
+from analysis.step.transient import KINDS, averaged
 from harness.run_folder import RunFolder, StepRecord
 
 
@@ -56,6 +56,7 @@ class JumpFindings:
             **measured,
             "intervals": {name: (each.low, each.high) for name, each in self.outcome.figures.items()},
             "jump_at_s": transient.jump_at_s,
+            "repeats": transient.repeats,
             "quantity": self.step.method.quantity,
             "filter": {"kind": "causal moving average", "window_s": self.step.method.window_s},
             "window_study": [
@@ -75,10 +76,10 @@ class JumpFindings:
 def assess(folder: RunFolder, step: StepRecord) -> JumpFindings:
     if "no_jump" in step.details:
         raise InputError(f"no jump was made: {step.details['no_jump']}")
-    if len(recordings := step.recordings()) != 1:
-        raise InputError(f"the step has {len(recordings)} captures, not one")
+    if not (recordings := step.recordings()):
+        raise InputError("the step has no capture")
     labels, provenance = recordings[0].labels, folder.provenance
-    transient = find_transient(recordings[0], provenance.rating)
+    transient = averaged([find_transient(recording, provenance.rating) for recording in recordings])
     if (kind := KINDS[element_of(transient)]) != labels["kind"]:
         raise InputError(f"a {labels['kind']} jump was asked for, and the data show one of {kind}")
     method = (step.code.requirement(element_of(transient)) if step.code else None) or StepMethod()

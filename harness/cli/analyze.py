@@ -11,14 +11,15 @@ from rich.table import Table
 from analysis.errors import InputError
 from analysis.recording import SensorTolerances
 from analysis.response import ELEMENTS, OperatingPoint
-from harness.assessment import assess_recordings, assess_response, assess_run
+from harness.analyze_api import assess_scan_file
+from harness.assessment import assess_recordings, assess_run
 from harness.assessment.files import ImpedanceInData
 from harness.assessment.scan import ScanFindings
 from harness.cli import judging
 from harness.cli.file_options import channel_options, operating_point_option
 from harness.cli.output import json_option, table
 from harness.code_file import load_code
-from harness.files import ChannelOptions, read_recording, read_scan, scan_format
+from harness.files import ChannelOptions, read_recording, scan_format
 from harness.run_folder import RunFolder
 
 _FOR_ANY = {"paths", "code_name", "out", "as_json"}
@@ -84,11 +85,8 @@ def command(
         if len(paths) > 1:
             raise InputError("an admittance scan is complete in one file: give it alone")
         _allow_only(_FOR_SCAN_FILES, "an admittance scan")
-        scan = read_scan(paths[0])
-        own_rating = scan.rating if (f0, s_base, v_base) == (None, None, None) else None
-        rating = own_rating or judging.rating_of(f0, s_base, v_base)
-        response = scan.response(rating, operating_point)
-        result = assess_response(paths[0].name, response, rating, code, impedance or "none")
+        rating = None if (f0, s_base, v_base) == (None, None, None) else judging.rating_of(f0, s_base, v_base)
+        result = assess_scan_file(paths[0], rating, code, impedance or "none", operating_point)
     else:
         if operating_point:
             raise click.UsageError("--operating-point does not apply to waveforms, which show their own")

@@ -3,6 +3,9 @@ import math
 import pytest
 
 from analysis.errors import InputError
+from analysis.step.finding import find_transient
+from analysis.step.measured import MeasuredStep
+from analysis.step.transient import averaged
 from harness.code_file import load_code
 from harness.device_file import load_model
 from sequences.step import StepTest
@@ -27,9 +30,23 @@ def test_it_jumps_only_behind_the_code_s_impedance(requirement, grid_pu, jumps):
     assert (bool(rig.stimuli), bool(rig.recordings), "no_jump" not in details) == (jumps,) * 3
 
 
+def test_a_step_that_is_too_close_to_call_is_repeated_and_averaged():
+    rig = DirectRig(load_model("gfm-strong"), p_pu=1, noise_pu=0.003, grid_pu=0j)
+    procedure = StepTest(most_jumps=16)
+    procedure.run(rig, MAGNITUDE)
+    transients = [find_transient(recording, rig.facts.rating) for recording in rig.recordings]
+    alone, together = (
+        MeasuredStep(averaged(some), MAGNITUDE, 0j, -3, rig.facts.tolerances).outcome()
+        for some in (transients[:1], transients)
+    )
+    assert (alone.verdict, together.verdict) == ("inconclusive", "pass")
+    assert 1 < len(transients) < 16
+    assert rig.bench_time_s <= procedure.plan(rig.facts, MAGNITUDE).bench_time_s
+
+
 def test_it_plays_what_it_planned_and_fades_back():
     rig = DirectRig(load_model("gfm-strong"), grid_pu=PHASE.impedance_pu)
-    plan = StepTest().plan(rig.facts, PHASE)
+    plan = StepTest(most_jumps=1).plan(rig.facts, PHASE)
     StepTest().run(rig, PHASE)
     jump, back = rig.stimuli
     assert [vars(each) for each in rig.stimuli] == [vars(each) for each in plan.stimuli]

@@ -11,7 +11,7 @@ from analysis.stability.system import NoOperatingPoint
 from analysis.step.finding import find_transient
 from analysis.step.measured import MeasuredStep
 from analysis.step.prediction import PredictedStep, predict_step
-from analysis.step.transient import Jump
+from analysis.step.transient import Jump, averaged
 from controllers.droop import DROOP
 from controllers.on_grid import OnGrid
 from sequences.scan import Scan
@@ -54,10 +54,10 @@ def mains_distortion(time_s):
     return np.exp(2j * np.pi * 60 * np.outer(time_s, [-1, -5, 7])) @ [0.005, 0.01, 0.005]
 
 
-def stepped(model, requirement, grid_pu, **rig_options):
+def stepped(model, requirement, grid_pu, most_jumps=4, **rig_options):
     rig = DirectRig(model, p_pu=requirement.p_pu, grid_pu=grid_pu, **rig_options)
     rig.wait(_SETTLE_S)
-    StepTest().run(rig, requirement)
+    StepTest(most_jumps=most_jumps).run(rig, requirement)
     return rig
 
 
@@ -65,7 +65,7 @@ def measured_step(model, requirement, seed=0):
     """With a bench's noise, distortion and source impedance."""
     grid_pu = requirement.impedance_pu + BENCH_PU
     rig = stepped(model, requirement, grid_pu, seed=seed, disturbance=mains_distortion)
-    transient = find_transient(rig.recordings[0], rig.facts.rating)
+    transient = averaged([find_transient(recording, rig.facts.rating) for recording in rig.recordings])
     return MeasuredStep(transient, requirement, grid_pu, requirement.jump, rig.facts.tolerances)
 
 
@@ -95,7 +95,7 @@ class Simulated(NamedTuple):
 
 def simulated_step(model, requirement) -> Simulated:
     """Read from the phase values with none of the product's analysis, through the same 0.5 ms mean."""
-    rig = stepped(model, requirement, requirement.impedance_pu, noise_pu=0.0)
+    rig = stepped(model, requirement, requirement.impedance_pu, 1, noise_pu=0.0)
     voltage, current = np.hsplit(rig.recordings[0].samples, 2)
     if requirement.element == "Q/V":
         voltage = (np.roll(voltage, -1, axis=1) - np.roll(voltage, 1, axis=1)) / math.sqrt(3)

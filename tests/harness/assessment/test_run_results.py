@@ -60,6 +60,12 @@ def test_everything_is_recomputed_from_the_captures_and_nothing_is_written(cli, 
     assert not (folder.path / "result.json").exists()
 
 
+def test_a_capture_of_a_virtual_run_is_still_marked_on_its_own(cli, finished):
+    capture = finished.folder.steps()[1].captures[0]
+    result = cli("step", capture, "--f0", 60, "--s-base", 30e3, "--v-base", 400, "--json").json
+    assert (result["virtual"], result["kind"]) == (True, "magnitude")
+
+
 def test_a_run_is_judged_by_another_code(cli, folder):
     checks = cli("analyze", folder.path, "--code", "entsoe", "--json").json["checks"]
     assert [(check["code"], check["verdict"]) for check in checks] == [("entsoe", "inconclusive")]
@@ -116,5 +122,5 @@ def test_steps_on_the_controller_bench_with_and_without_a_code(tmp_path, monkeyp
     done = run(tmp_path, [STEP, {"kind": "step", "phase_deg": 4, "p_pu": 0.5}], kind="controller")
     assert [check.verdict for check in done.result.checks] == ["pass", "pass"]
     free = done.result.to_dict()["steps"][2]
-    assert (free["kind"], free["jump"], free["checks"]) == ("phase", 4, [])
+    assert (free["jump_kind"], free["jump"], free["checks"]) == ("phase", 4, [])
     assert free["peak_pu"] == pytest.approx(0.21, abs=0.03)
