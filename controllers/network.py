@@ -1,6 +1,6 @@
 """Any number of inverters, joined by a network's dynamic lines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,14 +12,21 @@ from analysis.errors import InputError
 from analysis.stability.circuit import Port, build_circuit
 from analysis.stability.modes import Mode
 from analysis.stability.power_flow import PowerFlow
-from analysis.stability.system import Linearisation, NoOperatingPoint, check_names, in_use, jacobian
+from analysis.stability.system import (
+    MAX_RESIDUAL,
+    Linearisation,
+    NoOperatingPoint,
+    check_names,
+    in_use,
+    jacobian,
+)
 from analysis.stability.transient import Transient, simulate
 from controllers.model import Model
 from controllers.small_signal import dispatch
 
 EVERY_INVERTER = "all"
-# In per unit per second. A small capacitance magnifies the power flow's last digits a million times.
-_MAX_RESIDUAL = 1e-3
+_FLOW_ERROR_PU = 1e-7
+_FASTEST_PER_S = 1e14
 
 
 @dataclass(frozen=True)
@@ -91,10 +98,17 @@ class Network:
         equations = self._equations
         matrix = equations.jacobian(equations.at_rest)
         used, magnitudes = in_use(matrix), abs(self.flow.voltage_pu)
-        residual = float(abs(equations.slopes(equations.at_rest)).max())
-        if not residual < _MAX_RESIDUAL:
+        residuals, rates = abs(equations.slopes(equations.at_rest)), abs(matrix).max(axis=1)
+        if rates.max() > _FASTEST_PER_S:
+            raise InputError(
+                f"{self.name}: {equations.states[rates.argmax()]} moves at {rates.max():.0e} 1/s, which "
+                "would drown the slow modes in rounding. Merge buses with almost no impedance between them"
+            )
+        # A short line or a small capacitance magnifies the power flow's last digits.
+        if not (residuals < MAX_RESIDUAL + _FLOW_ERROR_PU * rates).all():
             raise NoOperatingPoint(
-                f"{self.name} is not at rest at its power flow: the residual is {residual:.2g}"
+                f"{self.name}: {equations.states[residuals.argmax()]} is not at rest at the power flow "
+                f"(residual {residuals.max():.2g}). Does a branch have almost no impedance?"
             )
         point = {
             "generation_mw": float(self.flow.generation_pu.real.sum()) * self.flow.case.base_mva,
@@ -106,7 +120,7 @@ class Network:
             states=tuple(equations.states[index] for index in used),
             matrix=matrix[np.ix_(used, used)],
             operating_point=point,
-            residual=residual,
+            residual=float(residuals.max()),
             free_angle=not self.fixed_buses,
         )
 
@@ -177,7 +191,7 @@ class _Equations:
         self.at_rest = np.concatenate(
             [*(point.states for point in points), self._circuit.at_rest.view(float)]
         )
-        self.states: Sequence[str] = [
+        self.states = [
             *(f"{unit.name}.{state}" for unit in units for state in unit.model.states),
             *(f"{state}_{axis}" for state in self._circuit.states for axis in "dq"),
         ]

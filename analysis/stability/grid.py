@@ -164,6 +164,15 @@ class MeasuredGrid:
         # One flag for each gap below a tone, and one for above the last.
         self._near_pole: Mask = np.r_[False, peak & passive[:-1] & passive[1:], False]
 
+    @property
+    def f0_hz(self) -> float | None:
+        """The rated frequency, which shows only in a plain R-L grid: there X_dd / X_qd = f / f0."""
+        (dd, dq), (qd, qq) = np.linalg.inv(self.scan.values).transpose(1, 2, 0)
+        if ((dd + qq).imag <= 0).any():
+            return None
+        low, middle, high = np.percentile(self.landmarks_hz * (qd - dq).real / (dd + qq).imag, [10, 50, 90])
+        return float(f"{middle:.3g}") if high - low < 0.01 * middle else None
+
     def impedance(self, frequency_hz: Floats) -> Complexes:
         values, near = self._impedance.at(frequency_hz), self.near_pole(frequency_hz)
         if near.any():
@@ -197,4 +206,4 @@ def _around(f0_hz: float) -> Floats:
 
 
 def _beside(frequency_hz: Floats, f0_hz: float) -> Mask:
-    return np.abs(frequency_hz - f0_hz) <= _APPROACH[0] * f0_hz
+    return np.abs(frequency_hz - f0_hz) <= float(_APPROACH[0]) * f0_hz

@@ -70,12 +70,9 @@ class Modes:
 
 
 def most_critical(modes: Sequence[Mode]) -> Mode:
-    """The fastest to grow, else the least damped of the poorly damped, else the slowest to ring down."""
-    if not modes[0].decays:
-        return modes[0]
-    if poor := [mode for mode in modes if mode.poorly_damped]:
-        return min(poor, key=lambda mode: mode.damping)
-    return next((mode for mode in modes if mode.damping < _RINGING), modes[0])
+    """The rightmost of the unstable or poorly damped modes, else of those that ring, else of all."""
+    poor = [mode for mode in modes if mode.poorly_damped]
+    return (poor or [mode for mode in modes if mode.damping < _RINGING] or modes)[0]
 
 
 def eigenvalues(linearisation: Linearisation) -> Complexes:

@@ -80,7 +80,8 @@ class PowerFlow:
 
     @property
     def losses_mw(self) -> float:
-        load_pu = sum(bus.load_pu.real for bus in self.case.buses)
+        buses = zip(self.case.buses, abs(self.voltage_pu), strict=True)
+        load_pu = sum(bus.load_pu.real + bus.shunt_pu.real * v_pu**2 for bus, v_pu in buses)
         return float(self.generation_pu.real.sum() - load_pu) * self.case.base_mva
 
 

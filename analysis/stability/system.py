@@ -38,7 +38,8 @@ class Linearisation:
         """The matrix's eigenvalues in 1/s. A pure delay's zero becomes a very fast decay."""
         if self.step_s is None:
             return eigenvalues
-        return np.log(np.where(abs(eigenvalues) < 1e-12, 1e-12, eigenvalues), dtype=complex) / self.step_s
+        logarithms: Complexes = np.log(np.where(abs(eigenvalues) < 1e-12, 1e-12 + 0j, eigenvalues))
+        return logarithms / complex(self.step_s)
 
 
 class System(Protocol):

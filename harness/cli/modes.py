@@ -140,7 +140,10 @@ def command(
     is 1 if the system is unstable with the parameters as set.
     """
     given = {name: value for name, value in line.items() if value is not None}
-    system = load_system(model, device).with_parameters(**(changes | given))
+    system = load_system(model, device)
+    if given and not isinstance(system, OnGrid):
+        raise InputError(f"{system.name} has a grid of its own, so --scr and its companions do not apply")
+    system = system.with_parameters(**(changes | given))
     if operating_point:
         system = _dispatched(system, operating_point)
     study = ModalStudy(system, near_hz)

@@ -165,7 +165,7 @@ def _layout(case: Case) -> Complexes:
         apart = places[:, None] - places
         pulled = (weights * (places + hops * apart / (abs(apart) + 1e-12))).sum(axis=1)
         places = (places + pulled / (weights.sum(axis=1) + 1e-12)) / 2
-    return places.astype(complex)
+    return np.asarray(places, dtype=np.complex128)
 
 
 def network_map(network: Network, swing: Mapping[int, float]) -> Figure:

@@ -28,6 +28,10 @@ _COLUMNS = {
     },
 }  # fmt: skip
 _PQ, _PV, _SLACK, _ISOLATED = 1, 2, 3, 4
+# The two conversions with which MATPOWER's distribution cases end, without spaces and commas.
+_FROM_KW = "mpc.bus(:[PDQD])=mpc.bus(:[PDQD])/1e3"
+_FROM_OHM = "mpc.branch(:[BR_RBR_X])=mpc.branch(:[BR_RBR_X])/(Vbase^2/Sbase)"
+_OHM_BASES = ("Vbase=mpc.bus(1BASE_KV)*1e3;", "Sbase=mpc.baseMVA*1e6;")
 
 
 def read_case(path: str | Path, base_mva: float | None = None) -> Case:
@@ -41,13 +45,25 @@ def read_case(path: str | Path, base_mva: float | None = None) -> Case:
         raise InputError(f"{path}: not a MATPOWER case: it gives no number for mpc.baseMVA")
     if base_mva not in (None, float(stated[1])):
         raise InputError(f"{path} is on a base of {stated[1]} MVA, not {base_mva:g}")
-    if change := re.search(r"\b(?:bus|gen|branch)\s*\([^=\n]*\)\s*=(?!=)|\bdcline\s*=\s*\[\s*\d", code):
-        line = code.count("\n", 0, change.start()) + 1
-        what = (
-            "DC lines are not modelled" if "dcline" in change[0] else "code that changes a table is not run"
-        )
-        raise InputError(f"{path}, line {line}: {what}. Write plain AC tables with MATPOWER's savecase")
-    return _case(path, float(stated[1]), *(_matrix(path, code, name) for name in _COLUMNS))
+    base_mva, written = float(stated[1]), re.sub(r"[ \t,]", "", code)
+    buses, generators, branches = (_matrix(path, code, name, columns) for name, columns in _COLUMNS.items())
+    for change in re.finditer(r"[\w.]*\b(?:bus|gen|branch)\([^=\n]*\)=[^=;\n]+|\bdcline=\[\s*\d", written):
+        if change[0] == _FROM_KW:
+            buses[:, 2:4] /= 1e3
+        elif change[0] == _FROM_OHM and all(line in written for line in _OHM_BASES) and len(buses):
+            base_kv = _matrix(path, code, "bus", {9: ("baseKV",)})[0, 0]
+            if base_kv <= 0:
+                raise InputError(f"{path}: the branches are in ohms, so the first bus needs a baseKV")
+            branches[:, 2:4] *= base_mva / base_kv**2
+        else:
+            line = written.count("\n", 0, change.start()) + 1
+            what = (
+                "DC lines are not modelled"
+                if "dcline" in change[0]
+                else "code that changes a table is not run"
+            )
+            raise InputError(f"{path}, line {line}: {what}. Write plain AC tables with MATPOWER's savecase")
+    return _case(path, base_mva, buses, generators, branches)
 
 
 def _code(lines: list[str]) -> str:
@@ -60,7 +76,7 @@ def _code(lines: list[str]) -> str:
     return "\n".join(kept)
 
 
-def _matrix(path: Path, code: str, name: str) -> Floats:
+def _matrix(path: Path, code: str, name: str, columns: dict[int, tuple[str, ...]]) -> Floats:
     starts = list(re.finditer(rf"\b{name}\s*=\s*(?:\.\.\.\s*)?\[", code))
     if len(starts) != 1:
         raise InputError(f"{path}: needs one matrix mpc.{name} = [ ... ], and has {len(starts)}")
@@ -76,16 +92,16 @@ def _matrix(path: Path, code: str, name: str) -> Floats:
             continue
         width = width or len(cells)
         try:
-            if len(cells) != width or width <= max(_COLUMNS[name]):
-                needed = width if len(cells) != width else f"at least {max(_COLUMNS[name]) + 1}"
+            if len(cells) != width or width <= max(columns):
+                needed = width if len(cells) != width else f"at least {max(columns) + 1}"
                 raise ValueError(f"{len(cells)} columns, where {needed} are needed")
-            rows.append([_number(cells[column], headings[0]) for column, headings in _COLUMNS[name].items()])
+            rows.append([_number(cells[column], headings[0]) for column, headings in columns.items()])
         except ValueError as error:
             line = code.count("\n", 0, start + row.start()) + 1
             raise InputError(f"{path}, line {line}: mpc.{name}: {error}") from error
         if len(rows) > MAX_ROWS:
             raise InputError(f"{path}: mpc.{name} is over the limit of {MAX_ROWS:,} rows")
-    return np.array(rows).reshape(-1, len(_COLUMNS[name]))
+    return np.array(rows).reshape(-1, len(columns))
 
 
 def _number(cell: str, heading: str) -> float:

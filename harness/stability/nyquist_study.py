@@ -213,9 +213,11 @@ def study_nyquist(
         other = read_source(str(grid), format)
         if base_ohm is None and None in (source.base_ohm, other.base_ohm):
             raise InputError("a model is per unit: to join it to a scan, give --s-base and --v-base")
-        if f0_hz and other.f0_hz not in (None, f0_hz):
-            raise InputError(f"{device} is at {f0_hz:g} Hz, but {grid} at {other.f0_hz:g} Hz")
-        line, name = MeasuredGrid(other.on_base(base_ohm or 1.0)), other.admittance.name
+        line = measured = MeasuredGrid(other.on_base(base_ohm or 1.0))
+        name, grid_hz = other.admittance.name, other.f0_hz or measured.f0_hz
+        if f0_hz and grid_hz and not math.isclose(f0_hz, grid_hz, rel_tol=0.02):
+            raise InputError(f"{grid} is a grid of {grid_hz:g} Hz, not of {f0_hz:g} Hz")
+        f0_hz = f0_hz or grid_hz
     per_unit = base_ohm is not None or source.rated
     admittance = source.on_base(base_ohm or 1.0)
     size_pu = np.median(np.linalg.norm(admittance.values, 2, axis=(1, 2)))

@@ -73,6 +73,17 @@ def test_other_spellings_give_the_same_case(tmp_path, retype):
     assert read_case(saved(tmp_path, retype(SMALL))) == clean
 
 
+def test_a_distribution_case_in_kilowatts_and_ohms(tmp_path):
+    clean = read_case(saved(tmp_path, SMALL))
+    conversions = """Vbase = mpc.bus(1, BASE_KV) * 1e3;
+Sbase = mpc.baseMVA * 1e6;
+mpc.branch(:, [BR_R BR_X]) = mpc.branch(:, [BR_R BR_X]) / (Vbase^2 / Sbase);
+mpc.bus(:, [PD, QD]) = mpc.bus(:, [PD, QD]) / 1e3;
+"""
+    text = SMALL.replace("2 1 50", "2 1 50000").replace("0 0.5", "0 2") + conversions
+    assert read_case(saved(tmp_path, text)) == clean
+
+
 def test_csv_tables_under_matpowers_own_headings(tmp_path):
     clean = read_case(saved(tmp_path, SMALL))
     saved(tmp_path, "BUS_I;BUS_TYPE;PD;QD;GS;BS;VM;VA\n1;3;0;0;0;0;1;0\n2;1;50;0;0;0;1;0\n", "bus.csv")

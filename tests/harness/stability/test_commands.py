@@ -63,6 +63,7 @@ def test_a_network_report(cli):
         (["modes", "gfm-reference", "--sweep", "mp=1"], "NAME=FROM:TO"),
         (["modes", "gfm-reference", "--scr", 1, "--set", "p_ref_pu=2"], "no operating point"),
         (["modes", "ieee39-a", "--operating-point", "1,1,0"], "has its own dispatch"),
+        (["modes", "gfl-paper", "--scr", 3], "has a grid of its own"),
         (["nyquist", "gfm-reference"], "either as a scan, or by --scr"),
         (["nyquist", "gfm-reference", "--scr", 3, "--compensation", 30], "from 0 to under 1"),
         (["nyquist", ".", "--scr", 3], "not a run folder"),
@@ -105,7 +106,8 @@ def test_a_short_scan_is_inconclusive(cli):
 def test_what_a_file_does_not_hold_is_asked_for(cli):
     write_scans()
     assert "--s-base" in cli("nyquist", "device.txt", "--scr", 3).err
-    assert "--f0" in cli("nyquist", "device.txt", "grid.txt", "--compensation", 0.3).err
+    assert "--f0" in cli("nyquist", "device.txt", "device.txt", "--compensation", 0.3).err
+    assert "a grid of 60 Hz, not of 50" in cli("nyquist", "device.txt", "grid.txt", "--f0", 50).err
     assert (
         "does not fit"
         in cli("nyquist", "device.txt", "--scr", 3, "--f0", 60, "--s-base", 40, "--v-base", 400).err
@@ -114,7 +116,7 @@ def test_what_a_file_does_not_hold_is_asked_for(cli):
 
 def test_ztools_example(reference_data):
     files = reference_data / "ztool" / "converter.txt", reference_data / "ztool" / "grid.txt"
-    result = study_nyquist(*files, f0_hz=50).to_dict()
+    result = study_nyquist(*files).to_dict()
     assert (result["stable"], result["frequency_hz"], result["non_passive_hz"]) == (True, 4.5, [(1, 49)])
     assert result["distance"] == pytest.approx(0.346, abs=5e-4)
     assert 0.31 <= result["most_compensation"].value <= 0.32
