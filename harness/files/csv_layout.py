@@ -148,8 +148,10 @@ def _headings_and_units(
         channels = [Channel(*names.split_unit(cell)) for cell in row]
         return sum(bool(names.is_time(channel) or names.meanings(channel)) for channel in channels)
 
-    def merit(row: Cells) -> tuple[bool, int]:
-        return 2 * len({_at(row, column) for column in numeric}) > len(numeric), understood(row)
+    def merit(row: Cells) -> tuple[int, bool, int, bool]:
+        distinct = 3 * len({_at(row, column) for column in numeric}) > 2 * len(numeric)
+        numbered = any(re.match(r"(?i)ch ?\d", cell) for cell in row)
+        return max(understood(row), 1), distinct, understood(row), numbered
 
     wide = [row for row in above if share(row) >= 0.5 and sum(map(bool, row)) >= min(2, len(numeric))]
     unit_row = next((row for row in reversed(wide) if is_units(row)), [])

@@ -12,7 +12,7 @@ from harness.files import limits, pscad
 from harness.files.comtrade_record import read_comtrade
 from harness.files.csv_layout import read_csv
 from harness.files.tdms import open_tdms
-from harness.files.waveforms import BLOCK_ROWS, Block, Channel, Waveforms, sibling
+from harness.files.waveforms import BLOCK_ROWS, Block, Channel, Waveforms, damage_reported, sibling
 
 
 @contextmanager
@@ -48,7 +48,8 @@ def open_waveforms(path: Path) -> Iterator[list[Waveforms]]:
 def _read_capture(path: Path) -> list[Waveforms]:
     from harness.capture_file import open_capture
 
-    capture = open_capture(path)
+    with damage_reported(path, "a capture"):
+        capture = open_capture(path)
     full_scale = capture.full_scale or [None] * len(CHANNELS)
     channels = tuple(
         Channel(name, "V" if name[0] == "v" else "A", skew_s=skew_s, full_scale=limit)

@@ -34,17 +34,20 @@ _SECOND = r"(?P<second>(?<=\d)_?l?[123]|(?<=\D)_?[abcrstuvw])"
 _PHASE = rf"(?:ph(?:ase)?_?)?{_FIRST}(?:{_SECOND}|_?[nge])?"
 _BEFORE, _AFTER = r"(?P<before>(?:[^_]+_)*?)", r"(?P<after>(?:_[^_]+)*)"
 # Only short or known words may be glued on, or Input1 would be a current.
-_WHERE = r"(?P<where>(?:[a-z]{1,3}|grid|conv|term|meas|load|line)??(?:abc)?\d*(?:_[^_]+)*?)"
+_PLACE = "pcc|poc|inv|out|bus|grid|conv|term|meas|load|line"
+_WHERE = rf"(?P<where>(?:[a-z]{{1,3}}|{_PLACE})??(?:abc)?\d*(?:_[^_]+)*?)"
 _SHAPES = [
     re.compile(shape)
     for shape in (
         rf"{_BEFORE}{_QUANTITY}_?{_PHASE}{_AFTER}",  # Va, U_L1-N, Vab_pcc
-        rf"{_BEFORE}{_QUANTITY}_?(?P<first>[abc])(?P<second>[abc])?(?P<after>\d+|[a-z]{{3,4}})",  # Va1, Iainv
+        rf"{_BEFORE}{_QUANTITY}_?(?P<first>[abc])(?P<second>[abc])?(?P<after>\d+|{_PLACE})",  # Va1, Iainv
         rf"{_BEFORE}{_PHASE}_{_QUANTITY}{_AFTER}",  # Phase A voltage
         rf"{_BEFORE}{_QUANTITY}{_WHERE}_{_PHASE}",  # Igrid_a, Vabc:1
         rf"{_BEFORE}{_QUANTITY}{_WHERE}(?P<first>[abc123])",  # Vga
     )
 ]
+# The shapes backtrack, so their time grows fast with a name's length.
+_LONGEST_NAME = 80
 _ALPHABETS = ("abc", "123", "rst", "uvw")
 _NOT_A_WAVEFORM = re.compile(r"rms|ref|avg|mean|thd|angle|(?:^|_)(?:ang|mag|min|max|peak|pk|dc)(?:_|$)")
 
@@ -103,11 +106,17 @@ def split_unit(heading: str) -> tuple[str, str]:
         # Vabc(1) and V(a) name a phase.
         names_phase = match[2].isdigit() or (len(match[1]) == 1 and match[2] in ("a", "b", "c"))
         return (heading, "") if names_phase else (match[1], match[2])
-    match = re.fullmatch(r"(.+?)(?: in | ?/ ?|, ?|[ _])([^ _/]+)", heading)
+    if (match := re.fullmatch(r"(?:(.+) )?in (\S+)", heading)) and parse_unit(match[2]):
+        return match[1] or "", match[2]
+    match = re.fullmatch(r"(.+?)(?: ?/ ?|, ?|[ _])([^ _/]+)", heading)
     if match and (unit := parse_unit(match[2])):
-        # In I_A and U_V the last letter is the phase.
-        rest = Channel(match[1])
-        if len(match[2]) > 1 or is_time(rest) or any(role[0] == unit.quantity for role, _ in meanings(rest)):
+        # In Ia_A the last letter is the unit, but in I_A and Ipcc_A it is the phase.
+        plain = _SHAPES[0].fullmatch(_words(match[1])[:_LONGEST_NAME])
+        if (
+            len(match[2]) > 1
+            or is_time(Channel(match[1]))
+            or (plain and plain.groupdict().get(unit.quantity))
+        ):
             return match[1], match[2]
     return heading, ""
 
@@ -125,8 +134,7 @@ def is_counter(channel: Channel) -> bool:
 def meanings(channel: Channel) -> list[Meaning]:
     """Every way to read it: Va_2 is phase a of one set or phase 2 of another. The other channels decide."""
     name = _words(channel.name)
-    # The shapes backtrack, so their time grows fast with a name's length.
-    if _NOT_A_WAVEFORM.search(name) or len(name) > 80:
+    if _NOT_A_WAVEFORM.search(name) or len(name) > _LONGEST_NAME:
         return []
     readings = [match.groupdict("") for shape in _SHAPES if (match := shape.fullmatch(name))]
     unit, phase = parse_unit(channel.unit), re.fullmatch(_PHASE, _words(channel.phase))

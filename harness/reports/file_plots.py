@@ -68,7 +68,7 @@ def scan_figure(name: str, scan: AdmittanceScan) -> Figure:
         ("Ydd", "Ydq", "Yqd", "Yqq"), entries, ("-", "-", "--", "--"), strict=True
     ):
         magnitude.loglog(scan.frequency_hz, np.abs(entry), style, label=label)
-        phase.semilogx(scan.frequency_hz, np.angle(entry, deg=True), style)
+        phase.semilogx(scan.frequency_hz, np.degrees(np.unwrap(np.angle(entry))), style)
     magnitude.set_ylabel("admittance (S), q leading d")
     magnitude.legend(ncols=4)
     phase.set(xlabel="frequency in the dq frame (Hz)", ylabel="phase (degrees)")

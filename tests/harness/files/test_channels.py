@@ -48,6 +48,7 @@ def assert_is_the_capture(samples):
         ("Vabc({})", "Iabc({})", "123"),
         ("Vabc_B1:{}", "Iabc_B1:{}", "123"),
         ("Vpcc_{}", "Igrid_{}", "abc"),
+        ("Upcc_{}", "Ipcc_{}", "UVW"),
         ("V{}_pcc", "I{}inv", "abc"),
         ("vg{}", "ig{}", "abc"),
         ("V{}1", "I{}_2", "abc"),
