@@ -27,8 +27,10 @@ def probe(rig):
 def held():
     gc.collect()
     process = psutil.Process()
+    # matplotlib keeps its fonts open.
+    own_files = [file for file in process.open_files() if not file.path.endswith(".ttf")]
     return (
-        len(process.open_files()) + len(process.net_connections()),
+        len(own_files) + len(process.net_connections()),
         threading.active_count(),
         len(process.children()),
     )
@@ -58,6 +60,9 @@ def main():
             f"{sum(step.status == 'done' for step in steps)} of {len(steps)} steps done "
             f"in {run.folder.bench_time_s():.0f} s of bench time: {run.result.verdict}"
         )
+    for check in run.result.checks[: 2 * ROUNDS]:
+        if check.verdict != "pass" and "not run" not in check.reason:
+            print(check)
     probes = [step.details["returned"] for step in steps if step.kind == "python" and step.status == "done"]
     early, late = probes[len(probes) // 10], probes[-1]
     growth = late["bytes"] / early["bytes"]

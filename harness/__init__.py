@@ -28,12 +28,21 @@ _HOMES = {
     "assert_budget": "harness.pll.budget",
     "compare": "harness.reports.comparison",
     "export": "harness.files.export",
+    "find_modes": "analysis.stability.modes",
+    "linear_response": "controllers.small_signal",
     "load_code": "harness.code_file",
+    "load_model": "harness.device_file",
+    "load_system": "harness.stability.modal_study",
     "open_capture": "harness.capture_file",
+    "read_case": "harness.stability.case_file",
     "read_log": "harness.capture_file",
     "read_recording": "harness.files.recording",
     "read_scan": "harness.files.scans",
+    "root_locus": "analysis.stability.sweep",
     "run_sequence": "harness.runs.api",
+    "solve_power_flow": "analysis.stability.power_flow",
+    "stability_region": "analysis.stability.sweep",
+    "study_nyquist": "harness.stability.nyquist_study",
 }
 __all__ = sorted(_HOMES)
 

@@ -57,11 +57,11 @@ def gridbench() -> None:
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Left to find the arguments itself, click expands wildcards on Windows."""
 
     def stop(message: str, status: int) -> NoReturn:
         click.echo(f"error: {message}", err=True)
-        if "--json" in arguments:
+        if "--json" in (arguments or sys.argv):
             click.echo(json.dumps({"error": message}))
         sys.exit(status)
 
