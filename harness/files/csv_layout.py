@@ -155,9 +155,9 @@ def _headings_and_units(
 
     wide = [row for row in above if share(row) >= 0.5 and sum(map(bool, row)) >= min(2, len(numeric))]
     unit_row = next((row for row in reversed(wide) if is_units(row)), [])
-    titles = [
-        row for row in wide if row is not unit_row and (not keyed or names.key_of(row[0]) in _NAME_KEYS)
-    ]
+    titles = [row for row in wide if row is not unit_row]
+    if keyed:
+        titles = [row for row in titles if names.key_of(row[0]) in _NAME_KEYS or understood(row) > 1]
     # Of several rows of headings, the one that says most; of equals, the nearest to the data.
     name_row = max(reversed(titles), key=merit, default=[])
     if name_row and len(name_row) <= numeric[-1]:

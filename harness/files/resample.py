@@ -7,13 +7,15 @@ from analysis.recording import Samples
 from harness.files.disk_rows import DiskRows
 from harness.files.waveforms import BLOCK_ROWS
 
+# At steps of 1 ms a cubic's error on the carrier is no longer small beside the tones.
+_DEGREE = 5
 # A spline forgets its ends within this many knots.
 _MARGIN_ROWS = 64
 
 
 def resample(stamps: Samples, values: Samples, sample_rate_hz: float, skew_s: Floats) -> DiskRows:
-    """Cubic splines through each channel, read from the first stamp on. The result has no skew."""
-    from scipy.interpolate import CubicSpline
+    """Splines through each channel, read from the first stamp on. The result has no skew."""
+    from scipy.interpolate import make_interp_spline
 
     count, origin_s = len(stamps), stamps[:1][0, 0]
     result = DiskRows(len(skew_s))
@@ -24,7 +26,7 @@ def resample(stamps: Samples, values: Samples, sample_rate_hz: float, skew_s: Fl
         time = (stamps[rows][:, 0] - origin_s) * sample_rate_hz
         end = int(time[stop - 1 - rows.start] + 1e-6) + 1
         knots = _well_spaced(time)
-        spline = CubicSpline(time[knots], values[rows][knots])
+        spline = make_interp_spline(time[knots], values[rows][knots], k=min(_DEGREE, len(knots) - 1))
         for first in range(len(result), end, BLOCK_ROWS):
             wanted = np.arange(first, min(first + BLOCK_ROWS, end))
             at_skew = {skew: spline(wanted - skew * sample_rate_hz) for skew in set(skew_s)}

@@ -136,7 +136,7 @@ def _check_steps(time_s: Floats, places: Floats, digit_s: Floats, slack_s: float
         beside = np.r_[False, long[:-1]] | np.r_[long[1:], False]
         gaps = long & (~beside | (steps_s > LONGEST_SOLVER_STEP_S))
     else:
-        gaps = steps_s > max(LONGEST_SOLVER_STEP_S, 1.5 * usual_s if usual_s > LONGEST_SOLVER_STEP_S else 0)
+        gaps = steps_s > LONGEST_SOLVER_STEP_S
     if gaps.any():
         row = int(gaps.argmax())
         raise error_at(

@@ -92,6 +92,9 @@ SAME = {
     "a temperature called T": lambda rows: f"T,Time,{_SIX}\n" + _each_line(_body(rows), before="41,"),
     "a row of captions under the names": lambda rows: f"Source,{_SIX}\nSecond{',Value' * 6}\n" + _body(rows),
     "a time column with only a unit": lambda rows: "in s," + as_text(rows).replace("va", "va in V", 1)[2:],
+    "an empty first column with a name": lambda rows: (
+        f"Event,t,{_SIX}\n" + _each_line(_body(rows), before=",")
+    ),
     "LabVIEW": lambda rows: (
         f"LabVIEW Measurement,\n***End_of_Header***,\n\nY_Unit_Label{',Volts' * 3}{',Amps' * 3},\n"
         + f"X0{',0.0' * 6},\nDelta_X{f',{1 / RATE_HZ!r}' * 6},\n***End***,\nX_Value,{_SIX},Comment\n"
