@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from analysis.arrays import Floats
 from analysis.errors import InputError
-from analysis.stability.system import check_names
+from analysis.stability.system import NoOperatingPoint, check_names
 
 Equations = Callable[[Floats, complex, Any, Floats], complex]
 
@@ -62,6 +64,16 @@ class Model:
         except (ArithmeticError, ValueError):
             dx[:] = math.nan
             return complex(math.nan)
+
+    def refuse_saturated(self, x: Floats, i: complex, what: str) -> None:
+        """A state of rest against a limit is not the one asked for. Limits are named `*_limit_pu`."""
+        for name, limit in self.parameters._asdict().items():
+            if name.endswith("_limit_pu"):
+                held, freed = np.zeros(len(x)), np.zeros(len(x))
+                self.equations(x, i, self.parameters, held)
+                self.equations(x, i, self.parameters._replace(**{name: 2 * limit}), freed)
+                if not np.allclose(held, freed, rtol=0, atol=1e-3):
+                    raise NoOperatingPoint(f"{what} has no operating point within its {name} of {limit:g}")
 
     def with_parameters(self, **changes: float) -> Self:
         check_names(self.name, changes, self.parameters._fields)

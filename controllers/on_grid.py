@@ -121,7 +121,9 @@ class OnGrid:
     def _rest_from(self, guess: Floats, stage: Self) -> Floats:
         grid = "a stiff source" if self.scr == math.inf else f"SCR {self.scr:.4g}"
         what = f"{self.name} at p_ref_pu = {self.model.parameters.p_ref_pu:.4g} on {grid}"
-        return find_rest(stage.equations(), guess, self.states, what)
+        rest, count = find_rest(stage.equations(), guess, self.states, what), len(self.model.states)
+        stage.model.refuse_saturated(rest[:count], complex(*rest[count : count + 2]), what)
+        return rest
 
     def linearise(self) -> Linearisation:
         rest, matrix = self.at_rest()

@@ -55,6 +55,7 @@ def dispatch(model: Model, v_pu: complex = 1.0, p_pu: float = 0.5, q_pu: float =
         guess[-1] = abs(inner)
     what = f"{model.name} at V = {abs(v_pu):.4g}, P = {p_pu:.4g}, Q = {q_pu:.4g} pu"
     rest = find_rest(slopes, guess, (*model.states, "i_d", "i_q"), what)
+    trimmed(rest).refuse_saturated(rest[:-2], current, what)
     return Dispatched(trimmed(rest), rest[:-2], complex(v_pu), current)
 
 

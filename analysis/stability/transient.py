@@ -10,7 +10,8 @@ from analysis.stability.system import Function
 
 _SAMPLES = 2000
 _MAX_STEPS = 3000
-_RUNAWAY_PU = 0.4
+# A change of this much in the magnitude of the voltage or the current ends the simulation.
+_RUNAWAY_PU = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,9 @@ def simulate(
     """`terminals` gives the voltage and current from the states."""
     from scipy.integrate import Radau  # Slow to import, and only reports need it.
 
+    # An implicit method damps whatever is faster than its step, even a mode that grows.
+    poles = np.linalg.eigvals(jacobian(start))
+    growing_rad_s = abs(poles[poles.real > 1e-3]).max(initial=1e-3)
     solver = Radau(
         lambda _, x: slopes(x),
         0,
@@ -44,7 +48,7 @@ def simulate(
         jac=lambda _, x: jacobian(x),
         rtol=1e-4,
         atol=1e-4,
-        max_step=duration_s / 200,
+        max_step=min(duration_s / 200, 0.5 / growing_rad_s),
     )
     time_s = np.linspace(0, duration_s, _SAMPLES + 1)
     samples = [terminals(start)]
@@ -53,7 +57,7 @@ def simulate(
             break
         reached = time_s[len(samples) : np.searchsorted(time_s, solver.t, side="right")]
         samples += [terminals(x) for x in solver.dense_output()(reached).T.copy()]
-        if solver.status == "finished" or abs(abs(samples[-1][0]) - abs(samples[0][0])) > _RUNAWAY_PU:
+        if solver.status == "finished" or abs(np.abs(samples[-1]) - np.abs(samples[0])).max() > _RUNAWAY_PU:
             break
     voltage, current = np.array(samples).T
     power = (voltage * current.conj()).real

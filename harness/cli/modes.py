@@ -1,6 +1,7 @@
 """gridbench modes"""
 
 import math
+import time
 from pathlib import Path
 
 import click
@@ -9,6 +10,7 @@ from rich.table import Table
 
 from analysis.arrays import Floats
 from analysis.errors import InputError
+from analysis.stability.modes import eigenvalues
 from analysis.stability.sweep import Region, RootLocus, root_locus, stability_region
 from analysis.stability.system import System
 from controllers.network import Network
@@ -20,8 +22,8 @@ from harness.stability.modal_study import ModalStudy, leaders, load_system, swee
 _POINTS = 50
 _MOST_POINTS = 1000
 _ROWS = 20
-# Below this many points, one converter is swept sooner than the workers start.
-_WORTH_WORKERS = 1000
+# A shorter sweep is over before the workers have started.
+_WORTH_WORKERS_S = 3.0
 
 
 def _number(text: str, whole: str) -> float:
@@ -69,8 +71,10 @@ def _dispatched(system: System, text: str) -> System:
 
 
 def _sweep(system: System, axes: list[tuple[str, Floats]], jobs: int | None) -> RootLocus | Region:
-    if jobs is None and (isinstance(system, Network) or math.prod(len(v) for _, v in axes) >= _WORTH_WORKERS):
-        jobs = -1
+    start_s = time.perf_counter()
+    eigenvalues(system.with_parameters().linearise())
+    serial_s = (time.perf_counter() - start_s) * math.prod(len(values) for _, values in axes)
+    jobs = jobs or (-1 if serial_s > _WORTH_WORKERS_S else 1)
     with progress_bar("Sweeping") as progress:
         if len(axes) == 1:
             return root_locus(system, *axes[0], jobs=jobs, progress=progress)

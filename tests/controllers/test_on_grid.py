@@ -119,6 +119,17 @@ def test_high_power_stays_on_the_near_side_of_the_power_angle_curve():
         assert find_modes(system).stable
 
 
+def test_a_fast_growing_mode_is_not_lost_in_the_simulation():
+    step = OnGrid(DROOP).with_parameters(delay_s=5e-4).step_response()
+    assert not step.complete
+    assert step.time_s[-1] < 0.05
+
+
+def test_rest_against_a_limit_is_no_operating_point():
+    with pytest.raises(NoOperatingPoint, match="within its current_limit_pu"):
+        OnGrid(GFL).with_parameters(p_ref_pu=1.7).linearise()
+
+
 def test_too_much_power_has_no_operating_point():
     with pytest.raises(NoOperatingPoint, match=r"droop at p_ref_pu = 1.2 on SCR 1 has no operating point"):
         OnGrid(DROOP, 1).with_parameters(p_ref_pu=1.2).linearise()
