@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numba
 import numpy as np
-from numba.core.errors import NumbaError
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import intrinsic, register_jitable
 
 from analysis.arrays import Complexes, Floats
@@ -128,7 +128,7 @@ def _fastest_rate_per_s(model: Model) -> float:
     return float(np.abs(np.linalg.eigvals(matrix)).max())
 
 
-def _cause(error: NumbaError) -> str:
+def _cause(error: Exception) -> str:
     """The innermost complaint and its line, out of numba's pages."""
     report = str(error)
     place = re.search(r'File "([^"]+)", line (\d+)', report)
@@ -163,7 +163,7 @@ class ModelConverter:
         self.synchronise(1 + 0j)
         try:
             self.advance(np.empty(0, complex), 0j)
-        except NumbaError as error:
+        except (NumbaError, UnsupportedBytecodeError) as error:
             raise InputError(
                 f"numba cannot compile the equations of {model.name}: {_cause(error)}"
             ) from error

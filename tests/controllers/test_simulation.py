@@ -107,6 +107,17 @@ def test_equations_that_cannot_be_compiled_are_refused_with_their_line():
         ModelConverter(Model("odd", ("e",), Parameters(), equations, SOURCE.initial), 1e-4)
 
 
+def test_an_import_inside_the_equations_is_refused():
+    def equations(x, i, p, dx):
+        import math
+
+        dx[0] = -math.sin(x[0])
+        return 1 + 0j
+
+    with pytest.raises(InputError, match=r"cannot compile.*IMPORT_NAME"):
+        ModelConverter(Model("odd", ("e",), Parameters(), equations, SOURCE.initial), 1e-4)
+
+
 def test_a_mode_that_is_far_too_fast_is_refused():
     with pytest.raises(InputError, match="too fast"):
         ModelConverter(SOURCE.with_parameters(lag_s=1e-9), 1e-4)
