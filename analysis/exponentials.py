@@ -10,10 +10,20 @@ import numpy as np
 from analysis.arrays import Complexes, Floats
 
 
+def _powers(rates: Complexes, count: int) -> Complexes:
+    """exp(rate * n) for each n below count, by doubling: a product costs a twentieth of an exponential."""
+    powers, done = np.ones((count, len(rates)), complex), 1
+    while done < count:
+        more = min(done, count - done)
+        np.multiply(powers[:more], np.exp(rates * done), out=powers[done : done + more])
+        done += more
+    return powers
+
+
 def _tables(rates: Complexes, count: int) -> tuple[Complexes, Complexes]:
-    """exp(rate * n) is coarse[n // width] * fine[n % width], which takes 2 sqrt(count) exponentials."""
+    """exp(rate * n) is coarse[n // width] * fine[n % width], so the work is in matrix products."""
     width = math.isqrt(count) + 1
-    return np.exp(np.outer(np.arange(0, count, width), rates)), np.exp(np.outer(np.arange(width), rates))
+    return _powers(rates * width, -(-count // width)), _powers(rates, width)
 
 
 def synthesise(rates: Complexes, weights: Complexes, count: int) -> Floats:

@@ -16,7 +16,7 @@ from analysis.response import ELEMENTS, OperatingPoint, Response
 DISPATCH_TOLERANCE_PU = 0.05
 _POINTS = 400
 # Shares of the band, in log frequency, over which the response may have the wrong sign.
-_WRONG_SIGN_PASSES, _WRONG_SIGN_FAILS = 0.25, 0.5
+_WRONG_SIGN_PASSES, _WRONG_SIGN_FAILS = 0.5, 0.75
 _FLOOR = 1e-5  # -100 dB stands for nothing at all
 
 

@@ -18,6 +18,7 @@ _BLOCK_ROWS = 2**14
 # A Kaiser window for 100 dB, and its length in units of 1 / (width of the transition band).
 _KAISER_BETA, _KAISER_LENGTH = 10.0, 6.5
 _LONGEST_FILTER = 48
+_FEWEST_SAMPLES = 48
 # The filter's own length is lost from each recording, so it is not made narrower than this.
 _NARROWEST_HZ = 100.0
 
@@ -91,8 +92,10 @@ def read_baseband(
     factor = max(1, int(sample_rate_hz / (4 * bandwidth_hz)))
     rate_hz = sample_rate_hz / factor
     length = min(math.ceil(_KAISER_LENGTH * rate_hz / (rate_hz - 2 * bandwidth_hz)), _LONGEST_FILTER)
+    if factor == 1 and not any(recording.skew_s):
+        length = 1
     groups = len(rows) // factor
-    if groups < 3 * length:
+    if groups < max(3 * length, _FEWEST_SAMPLES):
         raise InputError(f"{recording.name}: {len(rows)} samples are too few to analyse")
     kernel = _kernel(recording, rating, frame_hz, factor, length)
 

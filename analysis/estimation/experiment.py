@@ -25,6 +25,7 @@ _WANDER_LIMIT_RAD = 0.1
 _SWAMPED = 0.05
 # A longer recording is read in pieces, each an experiment of its own, so that memory stays flat.
 _PIECE_S = 32.0
+_FIRST_LOOK_S = 4.0
 _FILE_BINS = 500
 _CLOSEST_FOUND_BINS = 1.2
 
@@ -180,7 +181,9 @@ def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_T
         if tones_hz.size:
             highest_hz = tones_hz[-1]
         else:
-            wide, _ = read_baseband(recording, rating, rows, frame_hz, HIGHEST_SEARCHED_HZ)
+            look = min(len(rows) * 3 // 4, round(_FIRST_LOOK_S * recording.sample_rate_hz))
+            late = rows[(len(rows) - look) * 4 // 5 :][:look]
+            wide, _ = read_baseband(recording, rating, late, frame_hz, HIGHEST_SEARCHED_HZ)
             highest_hz = search.highest_line_hz(wide)
         recorded_s = len(rows) / recording.sample_rate_hz
         # A wider filter is shorter, which matters to a file that holds no more than its one period.

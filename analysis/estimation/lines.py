@@ -42,13 +42,24 @@ class Fit:
     def weights(self) -> Complexes:
         """A tone's is half its complex amplitude. The mean goes first, lest it swamp the rest in rounding."""
         mean = self.signal.mean(axis=0)
-        weights = self.inverse_gram @ project(self.rates, self.signal - mean)
+        # A real signal's projection on a rate's conjugate is the conjugate of that on the rate.
+        upper, back = np.unique(self.rates.real + 1j * abs(self.rates.imag), return_inverse=True)
+        projections = project(upper, self.signal - mean)[back]
+        np.conjugate(projections, out=projections, where=self.rates.imag[:, None] < 0)
+        weights = self.inverse_gram @ projections
         weights[self.rates == 0] += mean
         return weights
 
     @cached_property
     def residual(self) -> Floats:
-        return self.signal - synthesise(self.rates, self.weights, len(self.signal))
+        return self.signal - self.values(len(self.signal))
+
+    def values(self, count: int, first: int = 0, chosen: np.ndarray | bool = True) -> Floats:
+        """The fit from sample `first` on. Conjugate rates add the same real part, so one of each will do."""
+        upper = (self.rates.imag >= 0) & chosen
+        rates = self.rates[upper]
+        factors = np.where(rates.imag > 0, 2, 1) * np.exp(rates * first)
+        return synthesise(rates, self.weights[upper] * factors[:, None], count)
 
     @property
     def variance(self) -> Floats:
@@ -88,8 +99,7 @@ class Fit:
 
     def baseline(self) -> Floats:
         """The constant and the transient, without the steady lines."""
-        slow = (self.rates.real < 0) | (self.rates == 0)
-        return synthesise(self.rates[slow], self.weights[slow], len(self.signal))
+        return self.values(len(self.signal), chosen=(self.rates.real < 0) | (self.rates == 0))
 
 
 def mains_lines_hz(baseband: Baseband, tones_hz: Floats) -> Floats:
@@ -118,12 +128,14 @@ def aligned(baseband: Baseband, tones_hz: Floats, window: slice = slice(None)) -
     return baseband.turned(slope / (2 * np.pi), mean_angle - slope * mean_time_s)
 
 
-def _candidate_poles(count: int) -> Complexes:
-    """Decays from slower than the record to a few samples, with damping ratios down to 5 %."""
+def _candidate_poles(count: int, least_decay: float) -> Complexes:
+    """Decays from slower than the record to a few samples, with damping ratios down to 5 %.
+
+    Those that ring have at least `least_decay` time constants in the record.
+    """
     decays = 0.25 / count * 2.0 ** np.arange(np.log2(count) + 1)
     poles = np.outer(decays, -1 + 1j * np.arange(20))
-    # What rings on to the end of the record is a line, not a transient.
-    return poles[(poles.imag < 2) & ((poles.imag == 0) | (poles.real < -1.5 / count))]
+    return poles[(poles.imag < 2) & ((poles.imag == 0) | (poles.real < -least_decay / count))]
 
 
 def _worth(fit: Fit, poles: Complexes) -> Floats:
@@ -139,7 +151,8 @@ def _worth(fit: Fit, poles: Complexes) -> Floats:
 
 def with_transient(fit: Fit) -> Fit:
     """Adds damped exponentials, one at a time, for as long as each explains more than noise would."""
-    candidates = _candidate_poles(len(fit.signal))
+    # What rings through much of the record is a line. Among lines of distortion, it is easily one of those.
+    candidates = _candidate_poles(len(fit.signal), 12 if fit.ridge.any() else 1.5)
     for _ in range(min(_MOST_POLES, (len(fit.signal) - len(fit.rates)) // 16)):
         worth = _worth(fit, candidates)
         if worth.max() < _POLE_WORTH:

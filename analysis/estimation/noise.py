@@ -16,7 +16,7 @@ _NEAREST_LINES = 4
 _MOST_DISTORTION_LINES = 64
 _LINE_OVER_NOISE = 6.0
 # The size of a line of distortion, as a share of a tone's current.
-_USUAL_LINE = 0.01
+_USUAL_LINE = 0.014
 # Where the tones cannot tell the orders apart, this much is put down to power being a product of v and i.
 _USUAL_EVEN_DISTORTION = 0.03
 # The median of the summed power of two white channels, over its mean.

@@ -8,14 +8,14 @@ import numpy as np
 from analysis.arrays import Floats
 from analysis.estimation.baseband import NO_TONES, Baseband
 from analysis.estimation.lines import NOISE_FLOOR_PU, Fit, aligned, fit_lines
-from analysis.exponentials import project, synthesise
+from analysis.exponentials import project
 
 MOST_LINES = 256
 SMALLEST_TONE_PU = 2e-5
 # The share of the strongest tone down to which lines are looked for.
 _WEAK = 0.01
 _POWER_OVER_NOISE = 20.0
-_PADDING = 8
+_PADDING = 4
 _SHORT_SAMPLES = 20_000
 # The parts of a recording that are tried in turn as its steady part.
 _SEEDS = ((0.4, 1.0), (0.0, 1.0), (0.2, 1.0), (0.3, 0.8), (0.7, 1.0))
@@ -55,9 +55,8 @@ def peaks(
     return found_hz[free], np.sqrt(power[tops[free]])
 
 
-def highest_line_hz(baseband: Baseband) -> float:
+def highest_line_hz(late: Baseband) -> float:
     """A first, rough look, which tells how much bandwidth the search needs."""
-    late = baseband[len(baseband) // 4 :]
     polar = np.column_stack([abs(late.vectors[:, 0]), np.unwrap(np.angle(late.vectors[:, 0]))])
     ramp = np.linspace(-1, 1, len(late))
     polar -= polar.mean(axis=0) + np.outer(ramp, ramp @ polar / (ramp @ ramp))
@@ -92,7 +91,7 @@ def _refined(baseband: Baseband, tones_hz: Floats) -> tuple[Floats, Fit]:
         if (abs(steps_hz) <= np.maximum((1 if attempt else 4) * sigma_hz, 2e-5 * bin_hz)).all():
             return tones_hz, fit
         # Close neighbours pull on each other, and full steps would overshoot.
-        share = 0.6 if _closest_hz(tones_hz) < 1.8 * bin_hz else 0.9
+        share = np.interp(_closest_hz(tones_hz) / bin_hz, [1.5, 4], [0.6, 1])
         tones_hz = np.sort(tones_hz + np.clip(share * steps_hz, -bin_hz / 4, bin_hz / 4))
         tones_hz = tones_hz[np.diff(tones_hz, prepend=0) > bin_hz / 2]
     return tones_hz, fit_lines(baseband, tones_hz)
@@ -151,9 +150,8 @@ def _grown(baseband: Baseband, seed: slice, tones_hz: Floats) -> slice:
     """The seed, extended both ways for as long as its own fit goes on describing the data."""
     baseband = aligned(baseband, tones_hz, seed)
     fit = fit_lines(baseband[seed], tones_hz)
-    from_start = fit.weights * np.exp(-fit.rates * seed.start)[:, None]
     size = min(32, len(fit.signal))
-    power = _chunk_power(baseband.signal - synthesise(fit.rates, from_start, len(baseband)), size)
+    power = _chunk_power(baseband.signal - fit.values(len(baseband), -seed.start), size)
     excitation = (_amplitudes_pu(fit, len(tones_hz)) ** 2).sum() / 2
     misfit = np.flatnonzero(power > max(2.5 * fit.variance.sum(), 1e-6 * excitation))
     before, after = misfit[misfit < seed.start], misfit[misfit + size > seed.stop]
