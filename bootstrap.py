@@ -45,7 +45,8 @@ def main(arguments: list[str]) -> int:
     if arguments[:1] == ["test"]:
         install("[dev]")
         return run(["pytest", "--numprocesses=2", *arguments[1:]], ROOT)
-    install("")
+    # The firmware's compiler is a large download, so it waits until it is needed.
+    install("[firmware,formats]" if arguments[:1] == ["pll"] else "[formats]")
     return run(["harness", *arguments])
 
 

@@ -41,7 +41,7 @@ def open_waveforms(path: Path) -> Iterator[list[Waveforms]]:
             yield read_csv(path)
     except ModuleNotFoundError as error:
         raise InputError(
-            f'{path}: needs {error.name}. Install it with: pip install "gridbench[formats]"'
+            f'{path}: needs {error.name}. In the gridbench folder, run: pip install ".[formats]"'
         ) from error
 
 

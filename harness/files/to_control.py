@@ -25,7 +25,9 @@ def to_control(responses: Mapping[str, Response], scan: str | None = None, quant
     try:
         import control
     except ModuleNotFoundError as error:
-        raise InputError('this needs python-control: pip install "gridbench[formats]"') from error
+        raise InputError(
+            'this needs python-control. In the gridbench folder, run: pip install ".[formats]"'
+        ) from error
     response, (inputs, outputs) = responses[scan], _SIGNALS[quantity]
     matrices = response.jacobian if quantity == "jacobian" else response.admittance_pu
     return control.frd(
