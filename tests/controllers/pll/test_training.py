@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from analysis.errors import InputError
+from controllers.grid_following.model import GRID_FOLLOWING
+from controllers.pll.design import Row, Tuning, default_design
+from controllers.pll.training import LEAST_DAMPING, base_gains, best_gains, fit, search
+from controllers.pll.trial import Case, run_trial
+from controllers.pll.twin import FixedPll
+
+
+def damping(model, kp, ki):
+    poles = model.with_parameters(kp_pll=kp, ki_pll=ki).poles()
+    poles = poles[np.abs(poles.imag) < 1250]
+    return min(-poles.real / np.abs(poles))
+
+
+def test_the_search_finds_the_highest_ki_that_any_kp_damps():
+    model = GRID_FOLLOWING.with_parameters(lg_h=6e-3)
+    kp, ki = best_gains(model, Tuning())
+    assert damping(model, kp, ki) >= LEAST_DAMPING
+    assert all(damping(model, other, ki + 3) < LEAST_DAMPING for other in np.linspace(kp, 1, 12))
+    assert best_gains(GRID_FOLLOWING.with_parameters(lg_h=2e-3), Tuning()) == (1, 200)
+
+
+def test_the_same_seed_gives_the_same_rows():
+    first, again, other = (
+        search(GRID_FOLLOWING, Tuning(), 6, seed, 1, lambda *_: None) for seed in (1, 1, 2)
+    )
+    assert first == again != other
+
+
+def test_the_fit_recovers_a_known_map_at_points_that_it_never_saw():
+    points = np.random.default_rng(0).uniform([0, -0.15], [50e3, 0], (100, 2))
+    found = fit([Row(p, dv, 1 + 2 * dv, 200 + 900 * dv) for p, dv in points], Tuning(), 0)
+    assert (found.fitted_rows, found.held_out_rows) == (80, 20)
+    assert base_gains(found.design, np.array([[20e3, -0.1]]))[0] == pytest.approx([0.8, 110], rel=0.03)
+    assert 0 < found.rms_error[1] < 3
+
+
+def test_too_few_rows_are_refused():
+    with pytest.raises(InputError, match="too few"):
+        fit([Row(1e4, 0, 1, 200)] * 5, Tuning(), 0)
+
+
+@pytest.mark.parametrize("lg_h", [3e-3, 5e-3, 6e-3, 7e-3])
+def test_the_firmware_settles_at_the_fitted_gains_and_they_are_well_damped(lg_h):
+    model = GRID_FOLLOWING.with_parameters(lg_h=lg_h)
+    point = model.linearise().operating_point
+    expected = base_gains(default_design(), np.array([[point["p_pu"] * 1e5, point["v_pu"] - 1]]))[0]
+    last = run_trial(Case(1.5, grid=((0, lg_h),)), FixedPll(default_design())).trace[-1]
+    assert (last["kp"], last["ki"]) == pytest.approx(expected, rel=0.002)
+    assert damping(model, *expected) > 0.1
