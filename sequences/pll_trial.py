@@ -21,7 +21,7 @@ class PllTrial(Procedure):
     frequency_hz: float = 115.0
     amplitude_a: PositiveFloat = 5.0
     duration_s: float = Field(4.0, ge=1.5, le=600)
-    # What may remain in the terminal voltage at the end, rms, besides the tone and the grid's harmonics.
+    # What may remain in the voltage or the current at the end, rms, besides the tone and the harmonics.
     max_oscillation_pu: PositiveFloat = 0.005
 
     def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:

@@ -125,10 +125,12 @@ static int stage(gb_device_t *device, call_t *call) {
 }
 
 static int read_set(gb_device_t *device, call_t *call) {
+    const int32_t *set;
     int n;
     if (call->in_count != 1) return MALFORMED;
     if (call->in[0] && !device->is_staged) return NOT_VERIFIED;
-    for (n = 0; n < GB_SET_WORDS; n++) answer(call, (uint32_t)(call->in[0] ? device->staged : device->pll.set)[n]);
+    set = call->in[0] ? device->staged : device->pll.set;
+    for (n = 0; n < GB_SET_WORDS; n++) answer(call, (uint32_t)set[n]);
     return DONE;
 }
 
@@ -154,9 +156,9 @@ static int replay(gb_device_t *device, call_t *call) {
             gb_port_lock();
             timed_sample(pll, &input, &device->timing);
             gb_port_unlock();
-            /* The angle depends on every part of the tuner. */
-            device->digest = gb_crc(device->digest, pll->next_angle ^ (uint32_t)pll->injection_d ^
-                                                        ((uint32_t)pll->injection_q << 8));
+            device->digest = gb_crc(device->digest, pll->next_angle);
+            device->digest = gb_crc(device->digest, (uint32_t)(pll->injection_d + 3 * pll->injection_q));
+            device->digest = gb_crc(device->digest, (uint32_t)pll->kp_extra + 3 * (uint32_t)pll->ki_extra);
             device->replayed++;
         }
     }
@@ -191,8 +193,9 @@ static int inject(gb_device_t *device, call_t *call) {
     int result = DONE;
     if (call->in_count != 3) return MALFORMED;
     step = GB_SATURATE(gb_signed(call->in[0]), 30);
-    if (call->in[1] && (call->in[1] > (uint32_t)device->pll.set[GB_MAX_INJECTION] || gb_abs(step) < LEAST_TONE ||
-                        gb_abs(step) > MOST_TONE || call->in[2] > LONGEST_LEASE)) {
+    if (call->in[1] && (call->in[1] > (uint32_t)device->pll.set[GB_MAX_INJECTION] ||
+                        gb_abs(step) < LEAST_TONE || gb_abs(step) > MOST_TONE ||
+                        call->in[2] > LONGEST_LEASE)) {
         return OUT_OF_RANGE;
     }
     gb_port_lock();
@@ -220,7 +223,8 @@ static int telemetry(gb_device_t *device, call_t *call) {
     if (index > made || made - index >= GB_RECORDS) index = made < GB_RECORDS ? 0 : made - (GB_RECORDS - 1);
     answer(call, index);
     for (count = 0; count < RECORDS_PER_REPLY && index != made; count++, index++) {
-        for (n = 0; n < GB_RECORD_WORDS; n++) answer(call, (uint32_t)device->records[index & (GB_RECORDS - 1)][n]);
+        const int32_t *record = device->records[index & (GB_RECORDS - 1)];
+        for (n = 0; n < GB_RECORD_WORDS; n++) answer(call, (uint32_t)record[n]);
     }
     return DONE;
 }

@@ -13,7 +13,9 @@ uint32_t gb_crc(uint32_t crc, uint32_t word) {
     return ~crc;
 }
 
-void gb_receiver_init(gb_receiver_t *receiver) { receiver->octets = receiver->escaped = receiver->overrun = 0; }
+void gb_receiver_init(gb_receiver_t *receiver) {
+    receiver->octets = receiver->escaped = receiver->overrun = 0;
+}
 
 static int sound_words(const gb_receiver_t *receiver) {
     int count = (receiver->octets >> 2) - 1, n;

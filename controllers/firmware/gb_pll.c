@@ -33,12 +33,13 @@ static void clear(int32_t *words, int count) {
 
 void gb_pll_init(gb_pll_t *pll, const int32_t *set) {
     int n;
-    pll->angle = pll->next_angle = pll->tone_phase = pll->updates = 0;
+    pll->angle = pll->next_angle = pll->tone_phase = pll->grid_angle = pll->updates = 0;
     pll->cosine = pll->sine = pll->tone_cosine = pll->tone_sine = 0;
     pll->injection_d = pll->injection_q = pll->tone_step = pll->amplitude = pll->last_amplitude = 0;
     pll->wanted_step = pll->wanted_amplitude = 0;
     pll->uq = pll->uq_sum = pll->speed = pll->kp_extra = pll->ki_extra = 0;
-    pll->residual = pll->smooth[0] = pll->smooth[1] = pll->level = pll->allowance = pll->alarm = 0;
+    pll->residual = pll->smooth[0] = pll->smooth[1] = pll->level = 0;
+    pll->allowance = pll->ripple = pll->alarm = 0;
     pll->reflex = pll->tick = pll->teaching = pll->learning = pll->offline_neuron = 0;
     pll->calm = GB_RELAPSE_UPDATES;
     for (n = 0; n < GB_OUTPUTS; n++) {
@@ -61,8 +62,9 @@ void gb_pll_step(gb_pll_t *pll, const gb_input_t *input) {
     uint32_t angle = pll->next_angle;
     int32_t cosine = gb_cosine(angle), sine = gb_sine(angle);
     int32_t uq = gb_mul(gb_measured(input->v_beta), cosine) - gb_mul(gb_measured(input->v_alpha), sine);
-    /* Past 16 V, uq meets the lowest gains: a blow would wind the integrator up before the tuner acts. */
-    int32_t small = GB_SATURATE(uq, 22);
+    /* Past 16 V and the tone's ripple, uq meets only the lowest gains. Otherwise a blow would wind the
+     * integrator up before the tuner could act. */
+    int32_t reach = GB_BIT(22) + pll->ripple, small = gb_clamp(uq, -reach, reach);
     int32_t speed = pll->speed + gb_mul(uq, pll->set[GB_KI_MIN]) + gb_mul(small, pll->ki_extra);
     int32_t push_q30 = gb_mul(uq, pll->set[GB_KP_MIN]) + gb_mul(small, pll->kp_extra);
     speed = GB_SATURATE(speed, 28);

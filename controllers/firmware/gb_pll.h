@@ -54,6 +54,7 @@ typedef struct {
     int32_t wanted_step, wanted_amplitude;
 
     uint32_t next_angle, tone_phase;
+    uint32_t grid_angle;            /* turns with the grid, without the ripple of the proportional path */
     int32_t tone_cosine, tone_sine; /* Q30 */
     int32_t uq;                     /* Q18 volts */
     int32_t uq_sum;                 /* Q16 volts */
@@ -61,7 +62,7 @@ typedef struct {
     int32_t kp_extra, ki_extra;     /* above the least gains, in their formats */
 
     /* The detector, in Q18 volts. */
-    int32_t residual, smooth[2], level, allowance;
+    int32_t residual, smooth[2], level, allowance, ripple;
     int32_t known[8];       /* Q20 volts: cosine and sine of the tone, and of each harmonic */
     int32_t last_amplitude; /* Q16 amperes */
     int32_t alarm;          /* Q18: F(uq) */

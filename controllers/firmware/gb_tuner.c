@@ -1,8 +1,8 @@
 /* The two gain layers. One update is spread over ten samples, so that none of them is long. */
 #include "gb_pll.h"
 
-#define LESSON_KP GB_BIT(28)       /* Q30: what a relapse adds to the retreat at which it began */
-#define LESSON_KI (3 * GB_BIT(27))
+#define MARGIN_KP GB_BIT(28) /* Q30 */
+#define MARGIN_KI (3 * GB_BIT(27))
 #define FULL_ALARM (GB_BIT(18) - 1)
 
 /* With a neuron's addresses fixed, the longest sample is 40 instructions shorter. */
@@ -33,45 +33,56 @@ static inline void cancel(gb_pll_t *pll, int which, int32_t cosine, int32_t sine
 }
 
 static inline void cancel_harmonic(gb_pll_t *pll, int which, uint32_t order) {
-    cancel(pll, which, gb_cosine(order * pll->next_angle), gb_sine(order * pll->next_angle), 1);
+    cancel(pll, which, gb_cosine(order * pll->grid_angle), gb_sine(order * pll->grid_angle), 1);
 }
 
 static void measure(gb_pll_t *pll, const gb_input_t *input) {
     int32_t v_alpha = gb_measured(input->v_alpha), v_beta = gb_measured(input->v_beta);
     int32_t ud_q18 = gb_mul(v_alpha, pll->cosine) + gb_mul(v_beta, pll->sine);
     int32_t vi_q8 = gb_mul(v_alpha, gb_measured(input->i_alpha)) + gb_mul(v_beta, gb_measured(input->i_beta));
-    int32_t power = GB_SATURATE(gb_mul(vi_q8, pll->set[GB_POWER_GAIN]), 18) * 4096;
+    int32_t power = GB_SATURATE(gb_mul(gb_abs(vi_q8), pll->set[GB_POWER_GAIN]), 18) * 4096;
     int32_t sag = GB_SATURATE(6 * GB_BIT(18) - gb_mul(ud_q18, pll->set[GB_SAG_GAIN]), 18) * 4096;
     pll->inputs[0] += (power - pll->inputs[0]) >> 6;
     pll->inputs[1] += (sag - pll->inputs[1]) >> 6;
 
     pll->residual = gb_mul(pll->uq_sum, INT32_C(1717986918)); /* a tenth, from Q16 to Q18 */
     pll->uq_sum = 0;
+    pll->grid_angle += (uint32_t)(GB_SAMPLES_PER_UPDATE * (pll->set[GB_NOMINAL_STEP] + (pll->speed >> 4)));
     if (pll->amplitude > 0) {
         cancel(pll, 0, pll->tone_cosine, pll->tone_sine, 0);
     } else {
         pll->known[0] = pll->known[1] = 0;
     }
+    pll->ripple += (((gb_abs(pll->known[0]) + gb_abs(pll->known[1])) >> 2) - pll->ripple) >> 7;
 }
 
 static void detect(gb_pll_t *pll) {
+    /* A tone mixes with the grid's harmonics, so the dead band widens by a sixteenth of its ripple. */
+    const int32_t dead_band = pll->set[GB_DEAD_BAND] + (pll->ripple >> 4);
     pll->smooth[0] += (pll->residual - pll->smooth[0]) >> 1;
     pll->smooth[1] += (pll->smooth[0] - pll->smooth[1]) >> 1;
     pll->level += (gb_abs(pll->smooth[1]) - pll->level) >> 3;
-    /* While a tone fades its canceller lags, so the dead band widens by 2 V for each ampere. */
+    /* While a tone fades its canceller lags, so it also widens by 2 V for each ampere. */
     pll->allowance += 8 * gb_abs(pll->amplitude - pll->last_amplitude) - (pll->allowance >> 6);
     pll->last_amplitude = pll->amplitude;
-    pll->alarm = gb_mul(pll->level - pll->set[GB_DEAD_BAND] - pll->allowance, pll->set[GB_ALARM_GAIN]);
+    pll->alarm = gb_mul(pll->level - dead_band - pll->allowance, pll->set[GB_ALARM_GAIN]);
     pll->alarm = gb_clamp(pll->alarm, 0, FULL_ALARM);
+}
+
+/* The retreat to learn: that at which the relapse began, and a margin. One lesson adds at most a half. */
+static inline int32_t lesson(int32_t learnt, int32_t reflex, int32_t margin) {
+    return share(learnt + gb_clamp(product(GB_ONE - learnt, reflex) + margin, 0, GB_BIT(29)));
 }
 
 static void retreat(gb_pll_t *pll) {
     int32_t kp_left = GB_ONE - pll->learnt[0], ki_left = GB_ONE - pll->learnt[1];
     if (pll->alarm > 0) {
         if (pll->calm >= GB_CALM_UPDATES) {
-            pll->teaching = pll->calm < GB_RELAPSE_UPDATES && pll->set[GB_LEARNING_RATE] > 0;
-            pll->target[0] = share(GB_ONE + LESSON_KP - product(kp_left, GB_ONE - pll->reflex));
-            pll->target[1] = share(GB_ONE + LESSON_KI - product(ki_left, GB_ONE - pll->reflex));
+            /* One that comes before the gains have had time to rise is not their doing. */
+            pll->teaching = pll->calm >= 2 * GB_CALM_UPDATES && pll->calm < GB_RELAPSE_UPDATES &&
+                            pll->set[GB_LEARNING_RATE] > 0;
+            pll->target[0] = lesson(pll->learnt[0], pll->reflex, MARGIN_KP);
+            pll->target[1] = lesson(pll->learnt[1], pll->reflex, MARGIN_KI);
         }
         /* An instability that the recovery ran into grows gently. A blow from outside teaches nothing. */
         if (pll->alarm == FULL_ALARM || pll->allowance > GB_BIT(18)) pll->teaching = 0;
@@ -109,7 +120,7 @@ static void offline_layer(gb_pll_t *pll) {
         return;
     }
     for (p = 0; p < GB_OUTPUTS; p++) {
-        pll->base[p] += (share(cubic(pll->offline_sums[p], &flatness)) - pll->base[p]) >> 2;
+        pll->base[p] += (share(cubic(pll->offline_sums[p], &flatness)) - pll->base[p]) >> 3;
         pll->offline_sums[p] = 0;
     }
     pll->offline_inputs[0] = pll->inputs[0];
@@ -120,7 +131,9 @@ static inline void online_neurons(gb_pll_t *pll, int first, int end) {
     const int32_t x[GB_INPUTS] = {pll->inputs[0], pll->inputs[1], pll->inputs[2]};
     int32_t sums[GB_OUTPUTS] = {first ? pll->sums[0] : 0, first ? pll->sums[1] : 0};
     int j;
-    for (j = first; j < end; j++) pll->hidden[j] = neuron(pll->online + j * GB_NEURON, x, sums, &pll->flatness[j]);
+    for (j = first; j < end; j++) {
+        pll->hidden[j] = neuron(pll->online + j * GB_NEURON, x, sums, &pll->flatness[j]);
+    }
     pll->sums[0] = sums[0];
     pll->sums[1] = sums[1];
 }
@@ -136,12 +149,13 @@ static void online_outputs(gb_pll_t *pll) {
     }
 }
 
-static inline void descend(int32_t *weight, int32_t *change, int32_t momentum, int32_t delta, int32_t signal) {
-    *change = gb_mul(delta, signal) + gb_mul(momentum, *change);
+static inline void descend(int32_t *weight, int32_t *change, int32_t momentum, int32_t delta, int32_t x) {
+    *change = gb_mul(delta, x) + gb_mul(momentum, *change);
     *weight = GB_SATURATE(*weight + *change, 30);
 }
 
-/* Back-propagates through one neuron. Between lessons its outputs are forgotten, over 2^18 updates. */
+/* Back-propagates through one neuron. Between lessons its outputs are forgotten: slowly, or at once
+ * after a blow, which may have changed the grid. */
 ALWAYS_INLINE void learn(gb_pll_t *pll, int j) {
     int32_t *w = pll->online + j * GB_NEURON, *change = pll->change + j * GB_NEURON;
     if (pll->learning) {
@@ -153,6 +167,9 @@ ALWAYS_INLINE void learn(gb_pll_t *pll, int j) {
         descend(w + 2, change + 2, momentum, delta, pll->inputs[2]);
         descend(w + 3, change + 3, momentum, pll->delta[0], hidden);
         descend(w + 4, change + 4, momentum, pll->delta[1], hidden);
+    } else if (pll->alarm == FULL_ALARM) {
+        w[3] -= (w[3] + 4) >> 3;
+        w[4] -= (w[4] + 4) >> 3;
     } else {
         w[3] -= (w[3] + GB_BIT(17)) >> 18;
         w[4] -= (w[4] + GB_BIT(17)) >> 18;

@@ -36,6 +36,8 @@ SCENARIOS = {
         10.0, source_pu=1.07, grid=((0.0, 3e-3), (0.5, 7.5e-3)), noise_v=0.3
     ),
 }
+# The default's constants were chosen on seeds below this.
+FIRST_HELD_OUT_SEED = 2_000_000
 STRONG_GRID_H = 3e-3
 CALM_V = 1.0
 _LAST = slice(-round(0.4 / STEP_S), None)
@@ -70,6 +72,10 @@ def score(outcome: Outcome) -> Score:
     )
 
 
+def held_out_case(number: int) -> Case:
+    return random_case(FIRST_HELD_OUT_SEED + number)
+
+
 def ramp_error_rad(case: Case, make: Callable[[], Pll]) -> float | None:
     """What a 2 Hz/s ramp adds to the phase error, 2 s after the case. Its noise and tone cancel out."""
     outcomes = [run_trial(replace(case, duration_s=case.duration_s + 2, ramp_hz_s=r), make()) for r in (2, 0)]
@@ -78,13 +84,13 @@ def ramp_error_rad(case: Case, make: Callable[[], Pll]) -> float | None:
     return outcomes[0].final_phase_error_rad - outcomes[1].final_phase_error_rad
 
 
-def score_random_case(design: Design, seed: int) -> dict[str, Score]:
-    case, scores = random_case(seed), {}
+def score_random_case(design: Design, number: int) -> dict[str, Score]:
+    case, scores = held_out_case(number), {}
     for name, make in CONTENDERS.items():
-        scores[name] = score(run_trial(case, make(design, seed)))
+        scores[name] = score(run_trial(case, make(design, number)))
         if case.grid[-1][1] <= STRONG_GRID_H:
             # At nominal voltage: the offline layer takes a low source for a weak grid.
-            error_rad = ramp_error_rad(replace(case, source_pu=1.0), partial(make, design, seed))
+            error_rad = ramp_error_rad(replace(case, source_pu=1.0), partial(make, design, number))
             scores[name] = replace(scores[name], ramp_error_rad=error_rad)
     return scores
 

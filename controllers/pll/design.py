@@ -18,7 +18,7 @@ SAMPLES_PER_UPDATE = 10
 CALM_UPDATES = 200  # an alarm is over after this many without
 RELAPSE_UPDATES = 5000  # and one that starts sooner than this is a relapse
 
-# Both networks see power / power_scale_w, SAG_SCALE * (1 - ud / peak_voltage_v), and BIAS.
+# Both networks see |power| / power_scale_w, SAG_SCALE * (1 - ud / peak_voltage_v), and BIAS.
 SAG_SCALE = 6
 BIAS = 0.25
 

@@ -30,10 +30,10 @@ DEFAULT, SIMPLE, PAPER = range(3)
 UPDATE_S = SAMPLES_PER_UPDATE * STEP_S
 FADE_A = 1 / 64  # each sample, so 5 A takes 32 ms
 HARMONICS = (2, 6, 12)  # of the grid, as uq shows them: unbalance, 5th and 7th, 11th and 13th
-# Past this, uq meets the lowest gains: a blow would wind the integrator up before the tuner could act.
+# Past this and the tone's ripple, uq meets only the lowest gains, so that a blow winds nothing up.
 SMALL_SIGNAL_V = 16.0
-# What a relapse adds to the retreat at which it began, for kp and ki.
-LESSON = (0.25, 0.375)
+# What a lesson adds to the retreat at which the relapse began, for kp and ki.
+MARGIN = (0.25, 0.375)
 
 _NEURONS = (HIDDEN, INPUTS + OUTPUTS)
 STATE = np.dtype(
@@ -43,7 +43,7 @@ STATE = np.dtype(
         for name in ("angle", "speed", "kp", "ki", "uq_sum", "residual", "level", "alarm", "reflex")
     ]
     + [(name, "f8") for name in ("phase", "tone_hz", "amplitude_a", "wanted_hz", "wanted_a")]
-    + [(name, "f8") for name in ("last_a", "allowance", "last_uq", "last_pi")]
+    + [(name, "f8") for name in ("grid_angle", "ripple_v", "last_a", "allowance", "last_uq", "last_pi")]
     + [(name, "i8") for name in ("rule", "tick", "calm", "teaching", "updates", "offline_turn")]
     + [(name, "f8", (OUTPUTS,)) for name in ("base", "learnt", "target", "sums", "delta")]
     + [(name, "f8", _NEURONS) for name in ("offline", "online", "change")]
@@ -106,11 +106,11 @@ def _cancel(s: Any, which: int, angle: float, rate: float) -> None:
 @njit(cache=True)
 def _retreat(s: Any) -> None:
     """Each share runs from 0, at the highest gain, to 1, at the lowest."""
-    kp_share, ki_share = 1 - (1 - s.learnt[0]) * (1 - s.reflex), 1 - (1 - s.learnt[1]) * (1 - s.reflex)
     if s.alarm > 0:
         if s.calm >= CALM_UPDATES:
-            s.teaching = s.calm < RELAPSE_UPDATES and s.learning_rate > 0
-            s.target[0], s.target[1] = min(kp_share + LESSON[0], 1.0), min(ki_share + LESSON[1], 1.0)
+            s.teaching = 2 * CALM_UPDATES <= s.calm < RELAPSE_UPDATES and s.learning_rate > 0
+            for p in range(OUTPUTS):
+                s.target[p] = min(s.learnt[p] + min((1 - s.learnt[p]) * s.reflex + MARGIN[p], 0.5), 1.0)
         # An instability that the recovery ran into grows gently. A blow from outside teaches nothing.
         if s.alarm >= 1 or s.allowance > 1:
             s.teaching = False
@@ -132,24 +132,28 @@ def _default_tuner(s: Any, ud_v: float, power_w: float) -> None:
     """Works in the same samples as the firmware, which spreads an update over ten."""
     if s.tick == 0:
         s.residual, s.uq_sum = s.uq_sum / SAMPLES_PER_UPDATE, 0.0
+        s.grid_angle = (s.grid_angle + (2 * math.pi * s.f0_hz + s.speed) * UPDATE_S) % (2 * math.pi)
         if s.amplitude_a > 0:
             _cancel(s, 0, s.phase, 1 / 8)
         else:
             s.known[0] = 0
-        s.inputs[0] += (clip(power_w / s.power_scale_w, -1.0, 1.0) - s.inputs[0]) / 64
+        s.ripple_v += (abs(s.known[0].real) + abs(s.known[0].imag) - s.ripple_v) / 128
+        s.inputs[0] += (min(abs(power_w) / s.power_scale_w, 1.0) - s.inputs[0]) / 64
         s.inputs[1] += (clip(SAG_SCALE * (1 - ud_v / s.peak_voltage_v), -1.0, 1.0) - s.inputs[1]) / 64
     elif s.tick == 1:
-        _cancel(s, 1, HARMONICS[0] * s.angle, 1 / 32)
-        _cancel(s, 2, HARMONICS[1] * s.angle, 1 / 32)
+        _cancel(s, 1, HARMONICS[0] * s.grid_angle, 1 / 32)
+        _cancel(s, 2, HARMONICS[1] * s.grid_angle, 1 / 32)
     elif s.tick == 2:
-        _cancel(s, 3, HARMONICS[2] * s.angle, 1 / 32)
+        _cancel(s, 3, HARMONICS[2] * s.grid_angle, 1 / 32)
         s.smooth[0] += (s.residual - s.smooth[0]) / 2
         s.smooth[1] += (s.smooth[0] - s.smooth[1]) / 2
         s.level += (abs(s.smooth[1]) - s.level) / 8
         # While a tone fades its canceller lags, so the dead band widens by 2 V for each ampere.
         s.allowance += 2 * abs(s.amplitude_a - s.last_a) - s.allowance / 64
         s.last_a = s.amplitude_a
-        s.alarm = clip((s.level - s.dead_band_v - s.allowance) / s.full_alarm_v, 0.0, 1.0)
+        # It also mixes with the grid's harmonics, in proportion to its ripple.
+        dead_band_v = s.dead_band_v + s.ripple_v / 16
+        s.alarm = clip((s.level - dead_band_v - s.allowance) / s.full_alarm_v, 0.0, 1.0)
     elif s.tick == 3:
         _retreat(s)
     elif s.tick == 5:
@@ -162,13 +166,13 @@ def _default_tuner(s: Any, ud_v: float, power_w: float) -> None:
         else:
             for j in range(HIDDEN):
                 for p in range(OUTPUTS):
-                    s.online[j, INPUTS + p] *= 1 - 2.0**-18
+                    s.online[j, INPUTS + p] *= 1 - (1 / 8 if s.alarm >= 1 else 2.0**-18)
     elif s.tick == 6:
         s.offline_turn = (s.offline_turn + 1) % 8
         if s.offline_turn == 0:
             _forward(s, s.offline, s.offline_inputs)
             for p in range(OUTPUTS):
-                s.base[p] += (max(cubic(s.sums[p]), 0.0) - s.base[p]) / 4
+                s.base[p] += (max(cubic(s.sums[p]), 0.0) - s.base[p]) / 8
             s.offline_inputs[0], s.offline_inputs[1] = s.inputs[0], s.inputs[1]
 
 
@@ -202,8 +206,8 @@ def step(s: Any, v: complex, i: complex) -> Reading:
     angle = s.angle
     seen = v * cmath.exp(-1j * angle)
     kp, ki = s.kp, s.ki
-    if s.rule == DEFAULT and abs(seen.imag) > SMALL_SIGNAL_V:
-        share = SMALL_SIGNAL_V / abs(seen.imag)
+    if s.rule == DEFAULT and abs(seen.imag) > SMALL_SIGNAL_V + s.ripple_v:
+        share = (SMALL_SIGNAL_V + s.ripple_v) / abs(seen.imag)
         kp, ki = s.kp_min + share * (kp - s.kp_min), s.ki_min + share * (ki - s.ki_min)
     following, s.speed = srf_pll(angle, s.speed, seen.imag, kp, ki, s.f0_hz)
     s.angle = following % (2 * math.pi)

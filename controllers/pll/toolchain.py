@@ -33,7 +33,9 @@ def missing_tools() -> list[str]:
 
 def require_tools() -> None:
     if missing := missing_tools():
-        raise InputError(f'{missing[0]} is not installed: run pip install "gridbench[firmware]"')
+        raise InputError(
+            f'{missing[0]} is not installed: run pip install ".[firmware]" in the gridbench folder'
+        )
 
 
 def weights_header(design: Design) -> str:

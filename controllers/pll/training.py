@@ -29,6 +29,9 @@ LEAST_DAMPING = 0.15
 PLL_BAND_HZ = 200.0
 POWER_W = (0.0, 60e3)
 INDUCTANCE_H = (0.5e-3, 8e-3)
+# The source is never exactly nominal. A network that took it to be would leap between gains at low power.
+SOURCE_SPREAD_PU = 0.01
+WEIGHT_DECAY = 0.03
 LEAST_ROWS = 30
 HELD_OUT_SHARE = 0.2
 
@@ -85,6 +88,7 @@ def search(
     lg_h[high], lg_h[low] = INDUCTANCE_H
     power_w[low] /= 2
     lift_pu = (1.0 * high - low) * random.uniform(0, 0.12, points)
+    lift_pu += random.uniform(-SOURCE_SPREAD_PU, SOURCE_SPREAD_PU, points)
     tasks = (delayed(_search)(model, tuning, *point) for point in zip(power_w, lg_h, lift_pu, strict=True))
     rows = []
     for done, row in enumerate(Parallel(jobs, return_as="generator")(tasks), 1):
@@ -94,7 +98,7 @@ def search(
 
 
 def _inputs(rows: Floats, tuning: Tuning) -> Floats:
-    columns = rows[:, 0] / tuning.power_scale_w, -SAG_SCALE * rows[:, 1], np.full(len(rows), BIAS)
+    columns = np.abs(rows[:, 0]) / tuning.power_scale_w, -SAG_SCALE * rows[:, 1], np.full(len(rows), BIAS)
     return np.clip(np.column_stack(columns), -1, 1)
 
 
@@ -141,7 +145,7 @@ def fit(rows: Sequence[Row], tuning: Tuning, seed: int) -> Fit:
         miss = _cubic(_output_sums(weights, inputs)) - shares
         # Below zero the firmware clips, so overshooting a share of zero costs nothing.
         miss = np.where(shares == 0, np.maximum(miss, 0), miss)
-        return np.concatenate([miss.ravel(), 0.01 * weights])
+        return np.concatenate([miss.ravel(), WEIGHT_DECAY * weights])
 
     starts = random.uniform(-0.5, 0.5, (6, HIDDEN * (INPUTS + OUTPUTS)))
     fits = (least_squares(misses, start, bounds=(-MAX_WEIGHT, MAX_WEIGHT), max_nfev=100) for start in starts)

@@ -42,10 +42,6 @@ class Outcome:
     updates: int
 
     @property
-    def time_s(self) -> Floats:
-        return np.arange(len(self.trace)) * STEP_S
-
-    @property
     def lost_lock_s(self) -> float | None:
         slipped = np.flatnonzero(~(np.abs(self.power_angle_rad - self.power_angle_rad[0]) < SLIP_RAD))
         return float(slipped[0] * STEP_S) if len(slipped) else None
@@ -58,9 +54,10 @@ class Outcome:
 
     @property
     def retreats(self) -> int:
-        """How often ki fell by a tenth or more within 50 ms, after having risen or stayed."""
-        ki = self.trace["ki"][:: round(0.05 / STEP_S)]
-        falling = ki[1:] < 0.9 * ki[:-1]
+        """How often ki's mean over 0.1 s fell by a fifth or more, after having risen or stayed."""
+        width = round(0.1 / STEP_S)
+        ki = self.trace["ki"][: len(self.trace) // width * width].reshape(-1, width).mean(axis=1)
+        falling = ki[1:] < 0.8 * ki[:-1]
         return int(np.sum(falling[1:] & ~falling[:-1]))
 
 
@@ -73,6 +70,8 @@ def run_trial(case: Case, pll: Pll, model: GridFollowing = GRID_FOLLOWING) -> Ou
     parts = ((1, case.source_pu), *case.harmonics)
     source_v = PEAK_V * np.sum([size * np.exp(1j * order * source_rad) for order, size in parts], axis=0)
     noise_v = np.random.default_rng(case.seed).normal(0, case.noise_v, 2 * count).view(complex)
+    # It stays white, and in dq it is the same with a ramp as without.
+    noise_v *= np.exp(1j * source_rad)
 
     start = model.with_parameters(vdc_ref_v=case.vdc_ref_v, lg_h=case.grid[0][1], source_pu=case.source_pu)
     converter = GridFollowingConverter(start, pll)

@@ -24,10 +24,10 @@ STATE = np.dtype(
     [
         ("angle", "<u4"),
         *_signed("cosine sine injection_d injection_q tone_step amplitude wanted_step wanted_amplitude"),
-        *[("next_angle", "<u4"), ("tone_phase", "<u4")],
+        *[("next_angle", "<u4"), ("tone_phase", "<u4"), ("grid_angle", "<u4")],
         *_signed("tone_cosine tone_sine uq uq_sum speed kp_extra ki_extra residual"),
         ("smooth", "<i4", (2,)),
-        *_signed("level allowance"),
+        *_signed("level allowance ripple"),
         ("known", "<i4", (8,)),
         *_signed("last_amplitude alarm reflex"),
         *[(name, "<i4", (OUTPUTS,)) for name in ("base", "learnt", "target")],
@@ -104,11 +104,12 @@ def _cancel(s: Any, which: int, angle: int) -> None:
 @njit(cache=True)
 def _measure(s: Any, v_alpha: int, v_beta: int, i_alpha: int, i_beta: int) -> None:
     ud = mul(v_alpha, s.cosine) + mul(v_beta, s.sine)
-    power = saturate(mul(mul(v_alpha, i_alpha) + mul(v_beta, i_beta), s.set[w.POWER_GAIN]), 18) * 4096
+    power = saturate(mul(abs(mul(v_alpha, i_alpha) + mul(v_beta, i_beta)), s.set[w.POWER_GAIN]), 18) * 4096
     sag = saturate((6 << 18) - mul(ud, s.set[w.SAG_GAIN]), 18) * 4096
     s.inputs[0] += (power - s.inputs[0]) >> 6
     s.inputs[1] += (sag - s.inputs[1]) >> 6
     s.residual, s.uq_sum = mul(s.uq_sum, 1717986918), 0
+    s.grid_angle = (s.grid_angle + 10 * (s.set[w.NOMINAL_STEP] + (s.speed >> 4))) & TURN
     if s.amplitude == 0:
         s.known[0] = s.known[1] = 0
 
@@ -120,7 +121,8 @@ def _detect(s: Any) -> None:
     s.level += (abs(s.smooth[1]) - s.level) >> 3
     s.allowance += 8 * abs(s.amplitude - s.last_amplitude) - (s.allowance >> 6)
     s.last_amplitude = s.amplitude
-    s.alarm = max(min(mul(s.level - s.set[w.DEAD_BAND] - s.allowance, s.set[w.ALARM_GAIN]), FULL_ALARM), 0)
+    dead_band = s.set[w.DEAD_BAND] + (s.ripple >> 4)
+    s.alarm = max(min(mul(s.level - dead_band - s.allowance, s.set[w.ALARM_GAIN]), FULL_ALARM), 0)
 
 
 @njit(cache=True)
@@ -128,9 +130,10 @@ def _retreat(s: Any) -> None:
     kp_left, ki_left = ONE - s.learnt[0], ONE - s.learnt[1]
     if s.alarm > 0:
         if s.calm >= CALM_UPDATES:
-            s.teaching = s.calm < RELAPSE_UPDATES and s.set[w.LEARNING_RATE] > 0
-            s.target[0] = share(ONE + (1 << 28) - mul(kp_left, ONE - s.reflex) * 4)
-            s.target[1] = share(ONE + (3 << 27) - mul(ki_left, ONE - s.reflex) * 4)
+            s.teaching = 2 * CALM_UPDATES <= s.calm < RELAPSE_UPDATES and s.set[w.LEARNING_RATE] > 0
+            for p in range(OUTPUTS):
+                added = mul(ONE - s.learnt[p], s.reflex) * 4 + ((2 + p) << 27)
+                s.target[p] = share(s.learnt[p] + min(added, ONE >> 1))
         if s.alarm == FULL_ALARM or s.allowance > 1 << 18:
             s.teaching = 0
         s.calm = 0
@@ -165,7 +168,7 @@ def _offline_layer(s: Any) -> None:
         _neuron(s.set[:], w.OFFLINE + j * NEURON, s.offline_inputs[:], s.offline_sums[:])
         return
     for p in range(OUTPUTS):
-        s.base[p] += (share(cubic(s.offline_sums[p])[0]) - s.base[p]) >> 2
+        s.base[p] += (share(cubic(s.offline_sums[p])[0]) - s.base[p]) >> 3
         s.offline_sums[p] = 0
     s.offline_inputs[0], s.offline_inputs[1] = s.inputs[0], s.inputs[1]
 
@@ -186,8 +189,9 @@ def _online_layer(s: Any, first_half: bool) -> None:
 def _learn(s: Any, j: int) -> None:
     first, out = j * NEURON, j * NEURON + INPUTS
     if not s.learning:
+        shift = 3 if s.alarm == FULL_ALARM else 18
         for n in range(out, out + OUTPUTS):
-            s.online[n] -= (s.online[n] + (1 << 17)) >> 18
+            s.online[n] -= (s.online[n] + (1 << shift - 1)) >> shift
         return
     back = mul(s.delta[0], s.online[out]) + mul(s.delta[1], s.online[out + 1])
     delta = saturate(mul(back, s.flatness[j] * 6), 25) * 64
@@ -204,10 +208,11 @@ def _tune(s: Any, v_alpha: int, v_beta: int, i_alpha: int, i_beta: int) -> None:
     if tick == 0:
         _measure(s, v_alpha, v_beta, i_alpha, i_beta)
         if s.amplitude > 0:
-            _cancel(s, np.int64(0), np.int64(s.tone_phase))
+            _cancel(s, 0, s.tone_phase)
+        s.ripple += (((abs(s.known[0]) + abs(s.known[1])) >> 2) - s.ripple) >> 7
     elif tick <= 2:
         for which in range(2 * tick - 1, tick + 2):
-            _cancel(s, which, (2, 6, 12)[which - 1] * s.next_angle)
+            _cancel(s, which, (2, 6, 12)[which - 1] * s.grid_angle)
         if tick == 2:
             _detect(s)
     elif tick == 3:
@@ -228,7 +233,8 @@ def sample(s: Any, v_alpha: int, v_beta: int, i_alpha: int, i_beta: int) -> None
     s.angle = s.next_angle
     s.cosine, s.sine = sine(s.angle + ONE), sine(s.angle)
     s.uq = mul(v_beta, s.cosine) - mul(v_alpha, s.sine)
-    small = saturate(s.uq, 22)
+    reach = (1 << 22) + s.ripple
+    small = max(min(s.uq, reach), -reach)
     s.speed = saturate(s.speed + mul(s.uq, s.set[w.KI_MIN]) + mul(small, s.ki_extra), 28)
     push = mul(s.uq, s.set[w.KP_MIN]) + mul(small, s.kp_extra)
     s.next_angle = (s.angle + s.set[w.NOMINAL_STEP] + (s.speed >> 4) + push * 4) & TURN

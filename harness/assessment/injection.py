@@ -39,6 +39,15 @@ class SweepFindings:
     telemetry: dict[str, Floats]
     checks: tuple[Check, ...]
 
+    @property
+    def summary(self) -> str:
+        inductance, resistance = self.grid.inductance_h, self.grid.resistance_ohm
+        figures = (
+            f"The grid is {1e3 * inductance.value:.4g} +/- {1e3 * inductance.uncertainty:.2g} mH and "
+            f"{resistance.value:.3f} +/- {resistance.uncertainty:.3f} ohm"
+        )
+        return "; ".join((figures, *self.doubts)) + "."
+
     def to_dict(self) -> dict[str, Any]:
         grid = self.grid
         return {
@@ -107,7 +116,9 @@ def assess_trial(folder: RunFolder, step: StepRecord) -> TrialFindings:
     swing_rad = max(float(np.ptp(np.unwrap(np.angle(_dq(each)[0])))) for each in recordings)
     voltage, current, grid_hz = _dq(last, slice(-round(SETTLED_S * last.sample_rate_hz), None))
     injected_a = tone_size(current, last.sample_rate_hz, tone_hz, grid_hz)
-    remaining_pu = oscillation(voltage, last.sample_rate_hz, tone_hz, grid_hz) / rating.peak_voltage_v
+    # On a stiff grid a PLL in trouble hardly moves the voltage, and shows in the current.
+    signals_pu = voltage / rating.peak_voltage_v, current / rating.peak_current_a
+    remaining_pu = max(oscillation(signal, last.sample_rate_hz, tone_hz, grid_hz) for signal in signals_pu)
 
     verdict: Verdict = "pass" if swing_rad < SLIP_RAD and remaining_pu <= trial.max_oscillation_pu else "fail"
     if verdict == "pass" and injected_a < _LEAST_SHARE_INJECTED * trial.amplitude_a:

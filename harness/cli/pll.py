@@ -15,7 +15,6 @@ from harness.pll.files import design_text, load_design, read_rows
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
-MAX_CASES = 10_000  # the seeds from here up are those that the default was tuned on
 
 weights_option = click.option("--weights", type=FILE, help="A weights file. Default: the built-in weights.")
 bench_option = click.option(
@@ -108,12 +107,11 @@ def train(
 @command.command()
 @weights_option
 @click.option("--out", type=FOLDER, default="pll-comparison", show_default=True)
-@click.option(
-    "--cases", type=click.IntRange(0, MAX_CASES), default=40, show_default=True, help="Random cases."
-)
+@click.option("--cases", type=click.IntRange(0, 10_000), default=40, show_default=True, help="Random cases.")
 @json_option
 def compare(weights: Path | None, out: Path, cases: int, as_json: bool) -> None:
     """Simulate the default PLL beside five others, and write a report."""
+    from controllers.pll.comparison import CONTENDERS
     from harness.assessment.writing import write_keeping_earlier
     from harness.pll import compare as comparing
 
@@ -122,7 +120,7 @@ def compare(weights: Path | None, out: Path, cases: int, as_json: bool) -> None:
     write_keeping_earlier(out / "result.json", to_json(result.to_dict(), indent=1) + "\n")
     write_keeping_earlier(out / "report.html", comparing.render_comparison(result))
     lines = []
-    for name in comparing.CONTENDERS:
+    for name in CONTENDERS:
         kept = sum(scores[name].lost_lock_s is None for scores in result.scores.values())
         random = f"{result.tallies[name].kept_lock} of {cases}" if cases else ""
         lines.append((name, f"{kept} of {len(result.scores)}", random))

@@ -71,7 +71,7 @@ def measure_budget(
     if status.counter == Counter.NOTHING:
         raise InputError(
             'this virtual DSP is the twin, which counts nothing: set dsp = "emulator" under [virtual], '
-            'after pip install "gridbench[firmware]"'
+            'after pip install ".[firmware]" in the gridbench folder'
         )
     if status.running:
         raise BenchFault(

@@ -23,7 +23,7 @@ from controllers.pll.comparison import (
 )
 from controllers.pll.design import STEP_S, Design
 from controllers.pll.trial import Outcome, run_trial
-from harness.reports.page import BLUE, GREY, ORANGE, RED, WIDTH_IN, embed, plot_style, render
+from harness.reports.page import BLUE, GREY, ORANGE, RED, embed, plot_style, quick_figure, render
 
 _BINS = 300
 
@@ -69,9 +69,9 @@ def compare(design: Design, cases: int, progress: Callable[[float, float], None]
     for title, case in SCENARIOS.items():
         outcomes[title] = {name: run_trial(case, make(design, 0)) for name, make in CONTENDERS.items()}
         progress(len(outcomes), len(SCENARIOS) + cases)
-    for seed in range(cases):
-        random.append(score_random_case(design, seed))
-        progress(len(SCENARIOS) + seed + 1, len(SCENARIOS) + cases)
+    for number in range(cases):
+        random.append(score_random_case(design, number))
+        progress(len(SCENARIOS) + number + 1, len(SCENARIOS) + cases)
     scores = {title: {name: score(each) for name, each in row.items()} for title, row in outcomes.items()}
     return Comparison(outcomes, scores, cases, {name: tally(random, name) for name in CONTENDERS if cases})
 
@@ -86,8 +86,8 @@ def _band(axes: Any, values: Floats, duration_s: float, colour: str) -> None:
 
 @plot_style()
 def _scenario_figure(outcomes: dict[str, Outcome]) -> Figure:
-    figure = Figure(figsize=(WIDTH_IN, 5.0), layout="none")
-    figure.subplots_adjust(0.07, 0.08, 0.99, 0.95, 0.08, 0.18)
+    figure = quick_figure(5.0)
+    figure.subplots_adjust(wspace=0.08, hspace=0.18)
     grid = figure.subplots(5, len(outcomes), sharex=True, sharey="row")
     for column, (name, outcome) in zip(grid.T, outcomes.items(), strict=True):
         duration_s, lost_s = outcome.case.duration_s, outcome.lost_lock_s

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import ClassVar
 from urllib.parse import urlsplit
 
@@ -17,7 +16,7 @@ from controllers.pll import protocol
 from controllers.pll import words as w
 from controllers.pll.design import STEP_S, Design
 from controllers.pll.protocol import Command, Counter, Status
-from instruments.addresses import network_resource
+from instruments.addresses import network_resource, serial_resource
 from instruments.dsp.link import Link
 from instruments.limits import Limits
 from instruments.roles import VIRTUAL_MARK, Role
@@ -65,9 +64,7 @@ class Dsp:
     def resources(self) -> tuple[str, ...]:
         if self._url.hostname:
             return (network_resource(self._url.hostname, self._url_port),)
-        port = Path(self.settings.port)
-        name = str(port.resolve()) if self.settings.port.startswith("/") else self.settings.port
-        return ("serial:" + name.removeprefix("\\\\.\\").lower(),)
+        return (serial_resource(self.settings.port),)
 
     def connect(self) -> str:
         status = self.status()

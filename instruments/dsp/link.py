@@ -25,7 +25,7 @@ class Link:
 
     def __init__(self, port: str, baud: int, timeout_s: float) -> None:
         self._port, self._baud, self._timeout_s = port, baud, timeout_s
-        self._line: serial.SerialBase | None = None
+        self._line: serial.Serial | None = None
         self._lock = threading.Lock()
         self._serial = 0
 

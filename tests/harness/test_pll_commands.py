@@ -97,7 +97,7 @@ def test_build_makes_an_arm_image_and_keeps_a_users_edits(cli):
 def test_without_a_compiler_the_commands_say_what_to_install(cli, no_compiler):
     for command in ("build", "budget"):
         outcome = cli("pll", command)
-        assert (outcome.status, "gridbench[firmware]" in outcome.err) == (2, True)
+        assert (outcome.status, ".[firmware]" in outcome.err) == (2, True)
     assert cli("pll", "build", "--sources-only").status == 0
     deployed = cli("pll", "deploy", "--weights", SAMPLES / "weights-v1.toml", "--json").json
     assert deployed["checksum"] != deployed["previous_checksum"]
