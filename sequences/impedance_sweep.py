@@ -1,5 +1,6 @@
 """The converter injects tones, for a measurement of the grid's dq impedance."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ from pydantic import Field, PositiveFloat
 from analysis.codes import Requirement
 from analysis.errors import InputError
 from instruments.roles import Role
-from sequences.injection import FADE_OUT_S, LONGEST_SILENCE_S, check_injection, injector
+from sequences.injection import CLEARANCE_HZ, FADE_OUT_S, LONGEST_SILENCE_S, check_injection, injector
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
 
 DEFAULT_AMPLITUDE_PU = 0.005
@@ -38,6 +39,11 @@ class ImpedanceSweep(Procedure):
     def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
         for tone_hz in self.tones_hz:
             check_injection(facts, tone_hz, self._amplitude_a(facts))
+            if abs(math.remainder(tone_hz, facts.rating.f0_hz)) < CLEARANCE_HZ:
+                raise InputError(
+                    f"the tone at {tone_hz:g} Hz is within {CLEARANCE_HZ:g} Hz of a harmonic of the grid, "
+                    "which would be taken for its response"
+                )
             if tone_hz * self.record_s < _LEAST_CYCLES:
                 raise InputError(
                     f"record_s holds fewer than {_LEAST_CYCLES} cycles of the tone at {tone_hz:g} Hz"

@@ -18,7 +18,7 @@ LONGEST_SILENCE_S = 2.0
 # It ends the injection by itself after this long without a request.
 QUIET_S = 4.0
 FADE_OUT_S = 0.2
-_CLEARANCE_HZ = 3.0
+CLEARANCE_HZ = 3.0
 
 
 def check_injection(facts: BenchFacts, tone_hz: float, amplitude_a: float) -> None:
@@ -29,7 +29,7 @@ def check_injection(facts: BenchFacts, tone_hz: float, amplitude_a: float) -> No
         raise InputError(
             f"a tone at {size_hz:g} Hz in the dq frame is outside {TONE_HZ[0]:g} to {highest_hz:g} Hz"
         )
-    if abs(size_hz - rating.f0_hz) < _CLEARANCE_HZ:
+    if abs(size_hz - rating.f0_hz) < CLEARANCE_HZ:
         raise InputError(f"a tone at {size_hz:g} Hz in the dq frame would put direct current into the grid")
     most_a = facts.limits.perturbation_pu * rating.peak_current_a
     if amplitude_a > most_a:

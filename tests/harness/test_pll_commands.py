@@ -180,6 +180,7 @@ def test_the_papers_fixed_gains_do_not_pass_the_trial(cli, no_compiler, monkeypa
     ("kind", "keys", "cause"),
     [
         ("impedance-sweep", "tones_hz = [49]", "direct current"),
+        ("impedance-sweep", "tones_hz = [101]", "a harmonic of the grid"),
         ("impedance-sweep", "tones_hz = [6]", "fewer than 8 cycles"),
         ("impedance-sweep", "tones_hz = [950]", "outside 5 to 900"),
         ("pll-trial", "amplitude_a = 6", "perturbation_pu"),
