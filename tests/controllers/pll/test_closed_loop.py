@@ -9,6 +9,7 @@ import pytest
 from analysis.response import OperatingPoint
 from controllers.grid_following.model import GRID_FOLLOWING
 from controllers.grid_following.simulation import GridFollowingConverter
+from controllers.pll import protocol
 from controllers.pll.comparison import (
     CONTENDERS,
     DEFAULT,
@@ -21,7 +22,9 @@ from controllers.pll.comparison import (
     score,
 )
 from controllers.pll.design import Design, default_design
+from controllers.pll.emulator import EmulatedDevice
 from controllers.pll.floating import FloatPll
+from controllers.pll.toolchain import missing_tools
 from controllers.pll.trial import Case, run_trial
 
 PAPERS_CASES, HIDDEN_WEAK_GRID = list(SCENARIOS.values())[:4], list(SCENARIOS.values())[-1]
@@ -45,6 +48,18 @@ def test_fixed_point_follows_floating_point(case):
     fixed, floating = run_trial(case, pll(DEFAULT)), run_trial(case, FloatPll(default_design()))
     assert np.abs(fixed.power_angle_rad - floating.power_angle_rad).max() < 1e-4
     assert fixed.updates == floating.updates
+
+
+@pytest.mark.skipif(bool(missing_tools()), reason="needs the extra `firmware`")
+@pytest.mark.parametrize("case", PAPERS_CASES)
+def test_the_emulated_dsp_holds_them_exactly_as_the_twin_does(case):
+    case, device = replace(case, duration_s=1.5), EmulatedDevice(default_design())
+    device.set_running(True)
+    # No tone yet, and ten seconds before the link counts as quiet.
+    device.serve(protocol.frame([protocol.header(protocol.Command.INJECT, 1), 0, 0, 100_000]))
+    emulated = run_trial(case, device)
+    assert emulated.lost_lock_s is None
+    assert np.array_equal(emulated.trace, run_trial(case, pll(DEFAULT)).trace)
 
 
 def test_growth_in_time_is_that_of_the_unstable_pole():
