@@ -14,12 +14,12 @@ from analysis.stimulus import Tones, common_period_s
 DC_CLEARANCE_HZ, MAINS_CLEARANCE_HZ = 5.0, 2.0
 BUSY_CLEARANCE_HZ = 1.5
 LONGEST_PERIOD_S = 200.0
-_SHORTEST_PERIOD_S = 2.0
+SHORTEST_PERIOD_S = 2.0
 
 
 def scan_period_s(lowest_hz: float) -> float:
     """The shortest period, of at least 2 s, that has this frequency as an odd harmonic."""
-    return (2 * math.ceil((_SHORTEST_PERIOD_S * lowest_hz - 1) / 2 - 1e-9) + 1) / lowest_hz
+    return (2 * math.ceil((SHORTEST_PERIOD_S * lowest_hz - 1) / 2 - 1e-9) + 1) / lowest_hz
 
 
 def free_lines_hz(period_s: float, highest_hz: float, f0_hz: float, busy_hz: Sequence[float] = ()) -> Floats:

@@ -89,8 +89,13 @@ def interpolate(
     tones_hz, values = response.frequency_hz, response.admittance_pu.reshape(-1, 4)
     rest = values - trend.at(tones_hz) if trend else values
     expected = interpolation_weights(tones_hz, frequency_hz) @ rest + (trend.at(frequency_hz) if trend else 0)
-    # A fitted trend takes up a part of a notch's trace as well.
-    depth = hidden_depth(tones_hz, rest, frequency_hz) * (_TREND_SAFETY if trend else 1)
+    depth = hidden_depth(tones_hz, rest, frequency_hz)
+    if trend:
+        depth *= _TREND_SAFETY  # the fit takes up a part of a notch's trace as well
+    else:
+        # Where the response bends much, a notch's trace can undo most of the bend. A quarter counts as all.
+        bend = np.linalg.norm(depth, axis=1) / np.maximum(np.linalg.norm(expected, axis=1), 1e-100)
+        depth *= 1 + 48 * np.minimum(bend, 1)[:, None] ** 2
     direction = np.exp(1j * np.angle(expected))
 
     def with_size(size: Floats) -> Response:

@@ -36,15 +36,20 @@ class MarginCurve:
     hidden: Floats
     # The share of the variance behind `measured` that is noise.
     noise_share: Floats
+    # The element with no impedance. Behind one, a stiff device of either sign has the impedance's phase.
+    at_terminals: Complexes
 
     def margin_db(self, side: int = 0) -> Floats:
         """As estimated (0), or at the bottom (-1) or top (1) of the uncertainty."""
         magnitude = abs(self.value) + (side * (self.measured + self.hidden) if side else 0)
         return _db(magnitude / self.envelope.magnitude(self.frequency_hz))
 
-    def share_of_band(self, where: np.ndarray) -> float:
+    def wrong_sign_share(self, *, surely: bool) -> float:
+        """How much of the band, in log frequency, has a positive real part at the terminals or behind."""
+        doubt = (self.measured + self.hidden) / np.maximum(abs(self.value), 1e-100) if surely else 0
         widths = np.gradient(np.log(self.frequency_hz))
-        return float(widths[where].sum() / widths.sum())
+        wrong = np.cos(np.angle([self.value, self.at_terminals])) > doubt
+        return float((wrong @ widths).max() / widths.sum())
 
 
 def _envelope(requirement: Requirement) -> Envelope:
@@ -59,9 +64,10 @@ def _curve(
 ) -> MarginCurve:
     # At the terminals, since the code's impedance makes a notch several times narrower.
     row, column = ELEMENTS[requirement.element]
+    interpolated = interpolate(response, grid_hz, trend)
+    at_terminals = interpolated[0].jacobian[:, row, column]
     value, dip, peak = (
-        each.behind(requirement.impedance_pu).jacobian[:, row, column]
-        for each in interpolate(response, grid_hz, trend)
+        each.behind(requirement.impedance_pu).jacobian[:, row, column] for each in interpolated
     )
     referred, weights = (
         response.behind(requirement.impedance_pu),
@@ -74,7 +80,7 @@ def _curve(
     noise_share = noise / np.maximum(variance, 1e-100)
     measured = np.sqrt(variance) * referred.coverage_factor(np.ones(1), noise_share.max(keepdims=True))
     hidden = np.maximum(abs(dip - value), abs(peak - value))
-    return MarginCurve(_envelope(requirement), grid_hz, value, measured, hidden, noise_share)
+    return MarginCurve(_envelope(requirement), grid_hz, value, measured, hidden, noise_share, at_terminals)
 
 
 def margin_curve(response: Response, requirement: Requirement) -> MarginCurve | None:
@@ -127,9 +133,9 @@ def _decide(curve: MarginCurve) -> tuple[Verdict, str]:
     if curve.margin_db(1).min() < 0:
         return "fail", f"{-margin_db[worst]:.2f} dB under the envelope {where}"
     wrong_sign = "the phase is more than 90 degrees from a voltage source's 180 over {:.0%} of the band"
-    if (share := curve.share_of_band(curve.value.real > curve.measured + curve.hidden)) > _WRONG_SIGN_FAILS:
+    if (share := curve.wrong_sign_share(surely=True)) > _WRONG_SIGN_FAILS:
         return "fail", wrong_sign.format(share)
-    if (share := curve.share_of_band(curve.value.real > 0)) > _WRONG_SIGN_PASSES:
+    if (share := curve.wrong_sign_share(surely=False)) > _WRONG_SIGN_PASSES:
         return "inconclusive", wrong_sign.format(share)
     if lowest_db[weakest] > 0:
         return "pass", f"at least {margin_db[worst]:.2f} dB over the envelope, which is closest {where}"

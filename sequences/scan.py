@@ -24,6 +24,11 @@ from sequences.scan_capture import FADE_S, LATENCY_S, capture_s, playing, record
 
 # A stepped sine dwells at least this long, so that its noise can be estimated, and at most this much longer.
 _SHORTEST_DWELL_S, _MOST_EXTRA_DWELL_S = 0.15, 2.0
+_UNUSED_BY = {
+    "adaptive": {"periods", "settle_s"},
+    "fixed": {"accuracy_percent", "max_time_s"},
+    "stepped": {"max_time_s"},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +60,16 @@ class Scan(Procedure):
     settle_s: float = Field(0.4, ge=FADE_S, le=600)
 
     @model_validator(mode="after")
-    def _range_is_sound(self) -> Self:
+    def _makes_sense(self) -> Self:
         if self.lowest_hz >= self.highest_hz:
             raise ValueError("lowest_hz must be below highest_hz")
         if self.tones_hz and (min(self.tones_hz) < 0.02 or len(set(self.tones_hz)) < len(self.tones_hz)):
             raise ValueError("tones_hz must all differ, and be 0.02 Hz or more")
+        unused = _UNUSED_BY[self.mode] | ({"lowest_hz", "highest_hz", "tones"} if self.tones_hz else set())
+        for key in sorted(unused):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                cause = f'mode = "{self.mode}"' if key in _UNUSED_BY[self.mode] else "tones_hz"
+                raise ValueError(f"{key} has no effect with {cause}")
         return self
 
     def starting_tones_hz(
@@ -113,7 +123,7 @@ class Scan(Procedure):
     def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
         tones_hz = self.starting_tones_hz(facts, requirement)
         if self.mode == "adaptive":
-            time_s = max(self.max_time_s, least_time_s(common_period_s(tones_hz) or 0))
+            time_s = max(self.max_time_s, least_time_s(tones_hz))
             first = first_experiments(tones_hz, self._peak_pu(facts))
             return Plan(time_s + LATENCY_S, time_s, tuple(map(playing, first)))
         pairs = self._pairs(facts, tones_hz)

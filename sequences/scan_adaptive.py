@@ -12,7 +12,7 @@ from analysis.errors import InputError
 from analysis.estimation.experiment import DISTORTION_LIMIT, Experiment, experiments_in
 from analysis.estimation.listening import busy_lines_hz, current_swing_pu
 from analysis.estimation.solve import combine
-from analysis.excitation import free_lines_hz, joint_experiments, scaled
+from analysis.excitation import SHORTEST_PERIOD_S, free_lines_hz, joint_experiments, scaled
 from analysis.recording import Recording
 from analysis.refinement import Wish, next_wishes
 from analysis.response import Response
@@ -34,7 +34,7 @@ _HIGHEST_HARMONIC = 8192
 _SHORTEST_ROUND_S = 0.5
 # An experiment lasts this share of a period longer than the period. What is seen twice tells the transient
 # from the distortion. A device is slow if that multiplies a tone's variance by more than `_SLOW`.
-_OVERLAP, _SLOW_OVERLAP, _SLOW = 0.135, 0.6, 2.0
+_OVERLAP, _SLOW_OVERLAP, _SLOW = 0.2, 0.6, 2.0
 _TRIAL = {"trial": True}
 
 
@@ -43,8 +43,15 @@ def _experiment_s(steady_s: float) -> float:
     return LATENCY_S + capture_s(FADE_S, steady_s)
 
 
-def least_time_s(period_s: float) -> float:
-    return _LISTEN_S + LATENCY_S + _PROBE_S + 2 * _experiment_s(period_s * (1 + _OVERLAP))
+def _period_s(tones_hz: Floats) -> float:
+    """Several of the tones' own if that is short, so that a transient is a small part of it."""
+    period_s = common_period_s(tones_hz)
+    assert period_s is not None
+    return period_s * math.ceil(SHORTEST_PERIOD_S / period_s - 1e-9)
+
+
+def least_time_s(tones_hz: Floats) -> float:
+    return _LISTEN_S + LATENCY_S + _PROBE_S + 2 * _experiment_s(_period_s(tones_hz) * (1 + _OVERLAP))
 
 
 def first_experiments(tones_hz: Floats, peak_pu: float) -> tuple[Tones, Tones]:
@@ -86,8 +93,7 @@ class AdaptiveScan:
         busy_hz = busy_lines_hz(quiet, self._rating, highest_hz).tolist()
         self._steady_pu, background_pu = current_swing_pu(quiet, self._rating, highest_hz)
         tones_hz = self._starting_tones(busy_hz)
-        period_s = common_period_s(tones_hz)
-        assert period_s is not None
+        period_s = _period_s(tones_hz)
         self._first_round(tones_hz, period_s, background_pu)
 
         splits = [split for split in (1, 3, 9) if period_s * split * highest_hz <= _HIGHEST_HARMONIC]

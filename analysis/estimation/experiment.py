@@ -10,9 +10,10 @@ from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
 from analysis.estimation import search
 from analysis.estimation.baseband import NO_TONES, Baseband, highest_tone_hz, read_baseband
-from analysis.estimation.lines import Fit, aligned, fit_lines, with_transient
+from analysis.estimation.lines import NOISE_FLOOR_PU, Fit, aligned, fit_lines, with_transient
 from analysis.estimation.naming import among, deliberate, snapped, wandering
 from analysis.estimation.noise import Noise, measure_noise, with_distortion
+from analysis.estimation.steady import steady_lines
 from analysis.rating import Rating
 from analysis.recording import Recording
 from analysis.screening import clipping_doubt, rotation_hz, sample_of, screen
@@ -55,14 +56,14 @@ class Experiment:
         return error
 
 
-def _doubts(experiment: Experiment, fit: Fit, quarters: Complexes, swamped: np.ndarray) -> Iterator[str]:
+def _doubts(experiment: Experiment, fit: Fit, quarters: Complexes) -> Iterator[str]:
     dispatch_pu, noise = experiment.dispatch_pu, experiment.noise
     # The first quarter may hold the transient, which the fit has taken care of.
     if (drift_pu := np.ptp(dispatch_pu[1:], axis=0).max()) > DRIFT_LIMIT_PU:
         yield f"the operating point drifts by {drift_pu:.2f} pu"
     if (wander_rad := abs(np.angle(quarters[:, 0])).max()) > _WANDER_LIMIT_RAD:
         yield f"the grid's frequency drifts, by {math.degrees(wander_rad):.0f} degrees of phase"
-    if np.count_nonzero(swamped) >= max(5, len(swamped) / 4):
+    if np.count_nonzero((experiment.transient_cost > 10) & (experiment.relative_error > 0.01)) > 4:
         yield "the transient has not settled: the recording is too short to tell it from the tones"
     tenths = np.array([(part**2).sum(axis=1).mean() for part in np.array_split(fit.residual[:, 2:], 10)])
     tones_power = 2 * (abs(fit.weights[: len(experiment.tones_hz), 2:]) ** 2).sum()
@@ -83,7 +84,8 @@ def _measure(
     lines_hz, count = np.append(tones_hz, others_hz), len(tones_hz)
     baseband = aligned(baseband, lines_hz)
     steady, distortion_hz = with_distortion(baseband, fit_lines(baseband, lines_hz), lines_hz, period_s)
-    fit = with_transient(steady)
+    voltage_pu, current_pu = (np.linalg.norm(part) for part in np.hsplit(steady.weights[:count], 2))
+    fit = with_transient(steady, float(current_pu / (voltage_pu + NOISE_FLOOR_PU)))
     noise = measure_noise(baseband, fit, tones_hz, distortion_hz, period_s)
     # The fit takes its poles as exact. Estimating them costs about as much again as estimating their sizes.
     raised = fit.variance_factors[:count] / steady.variance_factors[:count]
@@ -109,7 +111,7 @@ def _measure(
     return replace(
         experiment,
         noise=replace(noise, covariance=noise.covariance * np.where(swamped, 9, 1)[:, None, None]),
-        doubts=tuple(f"{name}: {doubt}" for doubt in _doubts(experiment, fit, quarters, swamped)),
+        doubts=tuple(f"{name}: {doubt}" for doubt in _doubts(experiment, fit, quarters)),
     )
 
 
@@ -137,7 +139,7 @@ def _require_distinct(name: str, steady: Baseband, tones_hz: Floats, known: bool
 
 
 def _as_found(name: str, baseband: Baseband, expected_hz: Floats, recorded_s: float) -> Experiment | None:
-    found = search.steady_lines(baseband, expected_hz, recorded_s)
+    found = steady_lines(baseband, expected_hz, recorded_s)
     if found is None:
         return None
     window, lines = found

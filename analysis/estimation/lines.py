@@ -16,6 +16,7 @@ from analysis.exponentials import energies, overlaps, project, synthesise
 NOISE_FLOOR_PU = 1e-7
 _NEGLIGIBLE = 5e-5
 _MOST_POLES = 10
+_HARMLESS_SHARE = 0.05
 # The fall in chi-square, over four channels, that earns a pole its place. Noise does it once in 5,000 tries.
 _POLE_WORTH = 22.0
 # A pole that the rest of the fit can all but reproduce would add more variance than it removes error.
@@ -138,27 +139,28 @@ def _candidate_poles(count: int, least_decay: float) -> Complexes:
     return poles[(poles.imag < 2) & ((poles.imag == 0) | (poles.real < -least_decay / count))]
 
 
-def _worth(fit: Fit, poles: Complexes) -> Floats:
+def _worth(fit: Fit, poles: Complexes, admittance_pu: float) -> Floats:
     """By how much each pole would lower chi-square."""
-    explained = (abs(project(poles, fit.residual)) ** 2 / (fit.variance + fit.negligible / _POLE_WORTH)).sum(
-        axis=1
-    )
+    variance = fit.variance + fit.negligible / _POLE_WORTH
+    # Noise on the voltage counts against the current too, so a remnant far below it is not worth a pole.
+    variance[2:] += _HARMLESS_SHARE * admittance_pu**2 * variance[:2].mean()
+    explained = (abs(project(poles, fit.residual)) ** 2 / variance).sum(axis=1)
     room = fit.unexplained(poles)
     return np.where(room > _LEAST_ROOM, explained / np.maximum(room, _LEAST_ROOM), 0) / energies(
         poles, len(fit.signal)
     )
 
 
-def with_transient(fit: Fit) -> Fit:
+def with_transient(fit: Fit, admittance_pu: float) -> Fit:
     """Adds damped exponentials, one at a time, for as long as each explains more than noise would."""
     # What rings through much of the record is a line. Among lines of distortion, it is easily one of those.
     candidates = _candidate_poles(len(fit.signal), 12 if fit.ridge.any() else 1.5)
     for _ in range(min(_MOST_POLES, (len(fit.signal) - len(fit.rates)) // 16)):
-        worth = _worth(fit, candidates)
+        worth = _worth(fit, candidates, admittance_pu)
         if worth.max() < _POLE_WORTH:
             break
         pole = candidates[worth.argmax()]
         around = pole + pole.real * (_NUDGES if pole.imag else _NUDGES.real)
-        pole = around[_worth(fit, around).argmax()]
+        pole = around[_worth(fit, around, admittance_pu).argmax()]
         fit = fit.extended(np.array([pole]), 0.0)
     return fit

@@ -4,7 +4,7 @@ import numpy as np
 
 from analysis.arrays import Floats
 from analysis.estimation.baseband import NO_TONES, Baseband, read_baseband
-from analysis.estimation.lines import aligned, fit_lines, with_transient
+from analysis.estimation.lines import aligned, fit_lines
 from analysis.estimation.search import peaks
 from analysis.rating import Rating
 from analysis.recording import Recording
@@ -21,13 +21,12 @@ def _baseband(recording: Recording, rating: Rating, highest_hz: float) -> Baseba
 def busy_lines_hz(recording: Recording, rating: Rating, highest_hz: float) -> Floats:
     """Lines in the voltage or the current, apart from the mains', while nothing is played."""
     baseband = _baseband(recording, rating, highest_hz)
-    residual = with_transient(fit_lines(baseband, NO_TONES)).residual
+    residual = fit_lines(baseband, NO_TONES).residual
     found_hz, amplitude_pu = peaks(baseband, residual, 8, NO_TONES, 1 / baseband.duration_s)
     # What is under a twentieth of the highest peak may be that peak's side lobe.
-    real = (found_hz * baseband.duration_s > _FEWEST_CYCLES) & (
-        amplitude_pu > amplitude_pu.max(initial=0) / 20
-    )
-    return found_hz[real]
+    return found_hz[
+        (found_hz * baseband.duration_s > _FEWEST_CYCLES) & (amplitude_pu > amplitude_pu.max(initial=0) / 20)
+    ]
 
 
 def current_swing_pu(recording: Recording, rating: Rating, highest_hz: float) -> tuple[float, float]:

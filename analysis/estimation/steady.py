@@ -1,0 +1,123 @@
+"""Finds the steady part of another tool's recording, which may start up or stop playing its tones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from analysis.arrays import Floats
+from analysis.estimation.baseband import NO_TONES, Baseband
+from analysis.estimation.lines import aligned, fit_lines
+from analysis.estimation.search import MOST_LINES, Lines, amplitudes_of, closest_hz, find_lines
+from analysis.exponentials import project
+
+# The parts of a recording that are tried in turn as its steady part.
+_SEEDS = ((0.4, 1.0), (0.0, 1.0), (0.2, 1.0), (0.3, 0.8), (0.7, 1.0))
+_SHORT_SAMPLES = 20_000
+
+
+def _chunk_power(signal: Floats, size: int) -> Floats:
+    """The mean square over each run of `size` rows and all channels, one value for each run's first row."""
+    total = np.cumsum(np.einsum("nc,nc->n", signal, signal))
+    return (total[size - 1 :] - np.append(0, total[:-size])) / size
+
+
+def _grown(baseband: Baseband, seed: slice, tones_hz: Floats) -> slice:
+    """The seed, extended both ways for as long as its own fit goes on describing the data."""
+    baseband = aligned(baseband, tones_hz, seed)
+    fit = fit_lines(baseband[seed], tones_hz)
+    size = min(32, len(fit.signal))
+    power = _chunk_power(baseband.signal - fit.values(len(baseband), -seed.start), size)
+    excitation = (amplitudes_of(fit, len(tones_hz)) ** 2).sum() / 2
+    misfit = np.flatnonzero(power > max(2.5 * fit.variance.sum(), 1e-6 * excitation))
+    before, after = misfit[misfit < seed.start], misfit[misfit + size > seed.stop]
+    start = min(before.max() + size, seed.start) if before.size else 0
+    return slice(start, max(after.min(), seed.stop) if after.size else len(baseband))
+
+
+def _on_bins_hz(baseband: Baseband, recorded_s: float) -> Floats:
+    """The tones, if the recording is a whole number of periods. No window then blurs close ones."""
+    bins_hz = np.arange(1, baseband.bandwidth_hz * recorded_s) / recorded_s
+    voltage = fit_lines(aligned(baseband, NO_TONES), NO_TONES).residual[:, :2]
+    sizes = np.linalg.norm(project(baseband.rates(bins_hz), voltage), axis=1)
+    return bins_hz[sizes > max(sizes.max() / 4, 4 * np.median(sizes))][:MOST_LINES]
+
+
+def _starts(baseband: Baseband, expected_hz: Floats, recorded_s: float) -> Iterator[tuple[slice, Floats]]:
+    """Where to look, and which tones to start from."""
+    seeds = [slice(int(begin * len(baseband)), int(end * len(baseband))) for begin, end in _SEEDS]
+    # Tones that the recording is too short for are not all in it: it is one of a sweep.
+    resolving = [seed for seed in seeds if closest_hz(expected_hz) * baseband[seed].duration_s > 0.9]
+    if expected_hz.size and resolving:
+        yield from ((seed, expected_hz) for seed in resolving)
+        return
+    yield from ((seed, NO_TONES) for seed in seeds)
+    if len(baseband) < _SHORT_SAMPLES:
+        on_bins_hz = _on_bins_hz(baseband, recorded_s)
+        yield from (
+            (seed, on_bins_hz) for seed in seeds if closest_hz(on_bins_hz) * baseband[seed].duration_s > 0.9
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    seed: slice
+    lines: Lines
+    # In proportion to the variance that the result would have.
+    score: float
+    good_enough: bool
+    # The longest stretch of the seed that the lines describe far better than its worst.
+    calm: slice
+
+
+def _try(baseband: Baseband, seed: slice, start_hz: Floats) -> _Trial | None:
+    part = baseband[seed]
+    lines = find_lines(part, start_hz)
+    found_hz = lines.frequency_hz
+    if not found_hz.size or found_hz[lines.amplitude_pu.argmax()] * part.duration_s < 0.9:
+        return None
+    fit = fit_lines(aligned(part, found_hz), found_hz)
+    misfit = float(fit.variance.sum() / (lines.amplitude_pu**2).sum())
+    score = misfit * float(fit.variance_factors[: len(found_hz)].max())
+    if found_hz[-1] * part.duration_s < 1.7:
+        score *= 1e6  # too few cycles to estimate a transient from, however well they fit
+
+    size = min(32, len(part))
+    power = _chunk_power(fit.residual, size)
+    # Small, or as even in time and as changeable from one sample to the next as noise is.
+    change = (np.diff(fit.residual[:, :2], axis=0) ** 2).mean() / fit.variance[:2].mean()
+    fits = misfit < 1e-4 or (change > 1.5 and power.max() < 2.5 * np.median(power))
+    resolved = start_hz.size > 0 or closest_hz(found_hz) * part.duration_s > 1.5
+    breaks = np.concatenate([[-size], np.flatnonzero(power > 6 * np.median(power)), [len(part)]])
+    longest = np.diff(breaks).argmax()
+    calm = slice(seed.start + breaks[longest] + size, seed.start + breaks[longest + 1])
+    return _Trial(seed, lines, score, bool(fits and resolved), calm)
+
+
+def _trials(baseband: Baseband, expected_hz: Floats, recorded_s: float) -> Iterator[_Trial]:
+    for seed, start_hz in _starts(baseband, expected_hz, recorded_s):
+        if trial := _try(baseband, seed, start_hz):
+            yield trial
+            # A second try leaves out a disturbed end, and the weak lines that only made up for it.
+            lines = trial.lines
+            strong_hz = lines.frequency_hz[lines.amplitude_pu > 0.3 * lines.amplitude_pu.max()]
+            window = trial.calm if 2 * len(baseband[trial.calm]) > len(baseband[seed]) else seed
+            differs = window != seed or len(strong_hz) < len(lines.frequency_hz)
+            possible = closest_hz(strong_hz) * baseband[window].duration_s > 1.5
+            if differs and possible and (second := _try(baseband, window, strong_hz)):
+                yield second
+
+
+def steady_lines(baseband: Baseband, expected_hz: Floats, recorded_s: float) -> tuple[slice, Lines] | None:
+    """The steady part of a recording, and its lines. None when it has none."""
+    tried = []
+    for trial in _trials(baseband, expected_hz, recorded_s):
+        tried.append(trial)
+        if trial.good_enough:
+            break
+    if not tried:
+        return None
+    best = min(tried, key=lambda trial: trial.score)
+    window = _grown(baseband, best.seed, best.lines.frequency_hz)
+    lines = find_lines(baseband[window], best.lines.frequency_hz) if window != best.seed else best.lines
+    return (window, lines) if lines.frequency_hz.size else None
