@@ -29,7 +29,8 @@ def free_lines_hz(period_s: float, highest_hz: float, f0_hz: float, busy_hz: Seq
     to_mains_hz = abs(lines_hz - f0_hz * np.maximum(np.round(lines_hz / f0_hz), 1))
     to_busy_hz = abs(lines_hz[:, None] - np.array(busy_hz)).min(axis=1, initial=np.inf)
     free = (abs(lines_hz - f0_hz) > DC_CLEARANCE_HZ + 1e-6) & (to_mains_hz >= MAINS_CLEARANCE_HZ)
-    return lines_hz[free & (to_busy_hz >= BUSY_CLEARANCE_HZ)]
+    free_hz: Floats = lines_hz[free & (to_busy_hz >= BUSY_CLEARANCE_HZ)]
+    return free_hz
 
 
 def choose_tones(
@@ -103,7 +104,7 @@ def _flattest(frequency_hz: Floats, sizes: Floats, inputs: int) -> Complexes:
     else:
         harmonics = np.round(frequency_hz * period_s).astype(int)
         phases = _flattest_phases(tuple(harmonics.tolist()), tuple(sizes.tolist()), inputs)
-    return sizes * np.exp(1j * phases)
+    return (sizes * np.exp(1j * phases)).astype(np.complex128)
 
 
 def scaled(tones: Tones, factor: float) -> Tones:

@@ -50,10 +50,12 @@ def overlaps(left: Complexes, right: Complexes, count: int) -> Complexes:
     step = 1 - np.outer(np.exp(left.conj()), np.exp(right))
     whole = 1 - np.outer(np.exp(left.conj() * count), np.exp(right * count))
     same = step.real**2 + step.imag**2 < 1e-22
-    return np.divide(whole, step, out=np.full_like(step, count), where=~same)
+    sums: Complexes = np.divide(whole, step, out=np.full_like(step, count), where=~same)
+    return sums
 
 
 def energies(rates: Complexes, count: int) -> Floats:
     """The squared length of each column."""
     decay = np.minimum(2 * rates.real, -1e-30)
-    return np.expm1(decay * count) / np.expm1(decay)
+    sums: Floats = np.expm1(decay * count) / np.expm1(decay)
+    return sums

@@ -27,7 +27,8 @@ def _lagrange(nodes: Floats, at: Floats) -> Floats:
 
 
 def _stencils(first: np.ndarray, width: int, tones: int) -> np.ndarray:
-    return np.clip(first, 0, tones - width)[:, None] + np.arange(width)
+    indices: np.ndarray = np.clip(first, 0, tones - width)[:, None] + np.arange(width)
+    return indices
 
 
 def interpolation_weights(tones_hz: Floats, frequency_hz: Floats) -> Floats:
@@ -102,5 +103,5 @@ def interpolate(
         admittance_pu = (size * direction).reshape(-1, 2, 2)
         return Response(response.f0_hz, frequency_hz, admittance_pu, response.operating_point)
 
-    size = abs(expected)
+    size: Floats = np.abs(expected)
     return with_size(size), with_size(np.maximum(size - depth, 0)), with_size(size + depth)

@@ -51,8 +51,8 @@ def as_matrix(factor: complex) -> Floats:
 
 def series_impedance(impedance_pu: complex, frequency_hz: Floats, f0_hz: float) -> Complexes:
     """The dq matrix of a resistor and an inductor that make R + jX at f0."""
-    slope = 1j * frequency_hz / f0_hz * impedance_pu.imag
-    return as_matrix(impedance_pu) + slope[:, None, None] * _IDENTITY
+    slope: Complexes = 1j * frequency_hz.astype(complex) / f0_hz * impedance_pu.imag
+    return slope[:, None, None] * _IDENTITY + as_matrix(impedance_pu)
 
 
 def _sandwiched(left: Complexes, covariance: Complexes, right: Complexes) -> Complexes:
@@ -122,7 +122,7 @@ class Response:
             return np.zeros((len(self.frequency_hz), 4, 4), complex)
         series, voltage = self._from_source
         feedback = np.linalg.solve(_IDENTITY + series @ self.admittance_pu, series)
-        left = _power_terms(self.operating_point)[1] - self._power_per_voltage @ feedback
+        left = _power_terms(self.operating_point)[1].astype(complex) - self._power_per_voltage @ feedback
         return _sandwiched(left, self.covariance, voltage)
 
     @property
@@ -168,7 +168,8 @@ class Response:
             2 * variance**2 / np.maximum((abs(self.noise_covariance) ** 2).sum(axis=(1, 2)), variance**2 / 4)
         )
         size: Floats = np.linalg.norm(self.jacobian, axis=(1, 2))
-        return np.sqrt(variance) * self.coverage_factor(spread, np.ones_like(spread)) / size
+        bound: Floats = np.sqrt(variance) * self.coverage_factor(spread, np.ones_like(spread)) / size
+        return bound
 
     def coverage_factor(self, dimensions: Floats, noise_share: Floats) -> Floats:
         """From the rms length of an error to its 95 % bound, when this share of its variance is estimated."""

@@ -19,7 +19,8 @@ _FEWEST_SAMPLES_PER_CYCLE = 4
 
 def per_unit_scale(rating: Rating) -> Floats:
     """What each channel is multiplied by to make it per unit of the rated peak."""
-    return 1 / np.repeat([rating.peak_voltage_v, rating.peak_current_a], 3)
+    scale: Floats = 1 / np.repeat([rating.peak_voltage_v, rating.peak_current_a], 3)
+    return scale
 
 
 def sample_of(recording: Recording, rating: Rating) -> tuple[Floats, float]:
@@ -127,7 +128,7 @@ def _is_flat_topped(channel: Floats) -> bool:
     if not below.size:
         return False
     band = max(4 * (top - below.max()), 0.001 * (top - below.min()))
-    return bool(len(channel) - len(below) > max(8, 3 * np.count_nonzero(below > top - band)))
+    return bool(len(channel) - len(below) > max(8, 3 * int(np.count_nonzero(below > top - band))))
 
 
 def clipping_doubt(recording: Recording, clipped: np.ndarray) -> tuple[str, ...]:

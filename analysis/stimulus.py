@@ -110,4 +110,5 @@ class Carrier:
         del self._playing[:oldest_heard]
         self.position += count
         turns = index * (self._f0_hz / self._sample_rate_hz) % 1
-        return magnitude_pu * np.exp(1j * (2 * np.pi * turns + angle_rad))
+        vector: Complexes = magnitude_pu * np.exp(1j * (2 * np.pi * turns + angle_rad))
+        return vector

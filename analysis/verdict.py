@@ -153,6 +153,7 @@ def judge_response(response: Response, code_name: str, requirement: Requirement)
     element = requirement.element
     if curve is None:
         return Check(code_name, element, "frequency", "inconclusive", None, None, "; ".join(in_the_way))
+    verdict: Verdict
     verdict, reason = ("inconclusive", "; ".join(in_the_way)) if in_the_way else _decide(curve)
     margins_db = curve.margin_db()
     margin_db, worst_hz = float(margins_db.min()), float(curve.frequency_hz[margins_db.argmin()])

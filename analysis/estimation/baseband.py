@@ -51,7 +51,7 @@ class Baseband:
         return len(self) / self.rate_hz
 
     def rates(self, frequency_hz: Floats) -> Complexes:
-        return 2j * np.pi / self.rate_hz * frequency_hz
+        return 2j * np.pi / self.rate_hz * frequency_hz.astype(np.complex128)
 
     def turned(self, offset_hz: float, angle_rad: float) -> Self:
         """In a frame that is this much faster, and this far ahead at the first sample."""

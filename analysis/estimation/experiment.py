@@ -21,12 +21,14 @@ from analysis.stimulus import common_period_s
 
 DRIFT_LIMIT_PU = 0.03
 DISTORTION_LIMIT = 0.1
-HIGHEST_SEARCHED_HZ = 5000.0
+_HIGHEST_SEARCHED_HZ = 5000.0
 _WANDER_LIMIT_RAD = 0.1
+# A relative error past which a tone is taken to be lost in the transient.
 _SWAMPED = 0.05
 # A longer recording is read in pieces, each an experiment of its own, so that memory stays flat.
 _PIECE_S = 32.0
 _FIRST_LOOK_S = 4.0
+# In bins, of one cycle in the recording: the least bandwidth for a file, and the closest unnamed tones.
 _FILE_BINS = 500
 _CLOSEST_FOUND_BINS = 1.2
 
@@ -106,7 +108,7 @@ def _measure(
         grid_hz=baseband.frame_hz,
         dispatch_pu=dispatch_pu,
     )
-    # Where the transient is all but one with a tone, the fit's own variance was seen to be far too small.
+    # Where the transient is all but one with a tone, the fit's own variance is far too small.
     swamped = (cost > 2) & (experiment.relative_error > _SWAMPED)
     return replace(
         experiment,
@@ -185,7 +187,7 @@ def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_T
         else:
             look = min(len(rows) * 3 // 4, round(_FIRST_LOOK_S * recording.sample_rate_hz))
             late = rows[(len(rows) - look) * 4 // 5 :][:look]
-            wide, _ = read_baseband(recording, rating, late, frame_hz, HIGHEST_SEARCHED_HZ)
+            wide, _ = read_baseband(recording, rating, late, frame_hz, _HIGHEST_SEARCHED_HZ)
             highest_hz = search.highest_line_hz(wide)
         recorded_s = len(rows) / recording.sample_rate_hz
         # A wider filter is shorter, which matters to a file that holds no more than its one period.

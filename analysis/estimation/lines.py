@@ -109,7 +109,8 @@ def mains_lines_hz(baseband: Baseband, tones_hz: Floats) -> Floats:
     lines_hz = np.minimum(lines_hz, baseband.rate_hz - lines_hz)
     taken_hz = np.concatenate([lines_hz, tones_hz, [0, baseband.rate_hz / 2]])
     clashes = abs(lines_hz[:, None] - taken_hz) < 0.25 / baseband.duration_s
-    return lines_hz[~np.triu(clashes, 1).any(axis=1)]
+    clear_hz: Floats = lines_hz[~np.triu(clashes, 1).any(axis=1)]
+    return clear_hz
 
 
 def fit_lines(baseband: Baseband, tones_hz: Floats) -> Fit:
@@ -136,7 +137,8 @@ def _candidate_poles(count: int, least_decay: float) -> Complexes:
     """
     decays = 0.25 / count * 2.0 ** np.arange(np.log2(count) + 1)
     poles = np.outer(decays, -1 + 1j * np.arange(20))
-    return poles[(poles.imag < 2) & ((poles.imag == 0) | (poles.real < -least_decay / count))]
+    kept: Complexes = poles[(poles.imag < 2) & ((poles.imag == 0) | (poles.real < -least_decay / count))]
+    return kept
 
 
 def _worth(fit: Fit, poles: Complexes, admittance_pu: float) -> Floats:

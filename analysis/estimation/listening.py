@@ -24,9 +24,10 @@ def busy_lines_hz(recording: Recording, rating: Rating, highest_hz: float) -> Fl
     residual = fit_lines(baseband, NO_TONES).residual
     found_hz, amplitude_pu = peaks(baseband, residual, 8, NO_TONES, 1 / baseband.duration_s)
     # What is under a twentieth of the highest peak may be that peak's side lobe.
-    return found_hz[
+    busy_hz: Floats = found_hz[
         (found_hz * baseband.duration_s > _FEWEST_CYCLES) & (amplitude_pu > amplitude_pu.max(initial=0) / 20)
     ]
+    return busy_hz
 
 
 def current_swing_pu(recording: Recording, rating: Rating, highest_hz: float) -> tuple[float, float]:

@@ -33,7 +33,8 @@ def deliberate(lines: Lines, grid_hz: float) -> np.ndarray:
     mixed = [
         (abs(products_hz - f) < slack).any() for f, slack in zip(lines.frequency_hz, slack_hz, strict=True)
     ]
-    return strong | ~np.array(mixed)
+    is_tone: np.ndarray = strong | ~np.array(mixed)
+    return is_tone
 
 
 def _roundest(value: float, tolerance: float) -> float:

@@ -55,7 +55,8 @@ def _resolved(baseband: Baseband, lines_hz: Floats, taken_hz: Floats) -> Floats:
     """Those lines that the record can tell from the ones already taken and from the mains'."""
     taken_hz = np.sort(np.append(taken_hz, np.arange(0, baseband.stopband_hz, baseband.frame_hz)))
     gap_hz = abs(taken_hz[_nearest(lines_hz, taken_hz, 1)[:, 0]] - lines_hz)
-    return lines_hz[(gap_hz > 0.7 / baseband.duration_s) & (lines_hz < baseband.bandwidth_hz)]
+    resolved_hz: Floats = lines_hz[(gap_hz > 0.7 / baseband.duration_s) & (lines_hz < baseband.bandwidth_hz)]
+    return resolved_hz
 
 
 def _unexcited_harmonics_hz(baseband: Baseband, taken_hz: Floats, period_s: float | None) -> Floats:
@@ -79,9 +80,8 @@ def with_distortion(
     power = _current_power(project(whole.rates(lines_hz), periodic.residual))
     floor += periodic.negligible * len(whole) / _LINE_OVER_NOISE
     chosen_hz: list[float] = []
-    for line_hz in lines_hz[
-        np.argsort(-power)[: np.count_nonzero(power > _LINE_OVER_NOISE * floor)]
-    ].tolist():
+    strongest = np.argsort(-power)[: np.count_nonzero(power > _LINE_OVER_NOISE * floor)]
+    for line_hz in lines_hz[strongest].tolist():
         if all(abs(line_hz - other_hz) * baseband.duration_s > 0.7 for other_hz in chosen_hz):
             chosen_hz.append(line_hz)
         if len(chosen_hz) == _MOST_DISTORTION_LINES:
@@ -89,9 +89,8 @@ def with_distortion(
     lines_hz = np.sort(chosen_hz)
     # Left quite free, these lines and a slow transient could cancel each other at any size.
     expected = _USUAL_LINE**2 * _current_power(periodic.weights[: len(taken_hz)]).mean() + NOISE_FLOOR_PU**2
-    return fit.extended(
-        baseband.rates(lines_hz), (floor / len(whole) + NOISE_FLOOR_PU**2) / expected
-    ), lines_hz
+    ridge = (floor / len(whole) + NOISE_FLOOR_PU**2) / expected
+    return fit.extended(baseband.rates(lines_hz), ridge), lines_hz
 
 
 class _Residual:
@@ -133,9 +132,8 @@ def measure_noise(
     wide, freedom = residual.covariance_near(tones_hz, _WIDE)
     close, close_freedom = residual.covariance_near(tones_hz, _CLOSE)
     worse_close_by = (_variances(close) / _variances(wide)).max(axis=1) > 1 + 6 / np.sqrt(close_freedom)
-    covariance = (
-        np.where(worse_close_by[:, None, None], close, wide) * fit.variance_factors[tones, None, None]
-    )
+    covariance = np.where(worse_close_by[:, None, None], close, wide)
+    covariance *= fit.variance_factors[tones, None, None]
 
     signal = _current_power(fit.weights[tones]).sum() + NOISE_FLOOR_PU**2
     noise = _variances(residual.covariance_near(distortion_hz, _CLOSE)[0])[:, 2:].sum(axis=1)

@@ -135,4 +135,7 @@ def other_lines_hz(baseband: Baseband, tones_hz: Floats) -> Floats:
     if len(_with_other_lines(baseband, tones_hz, fit_lines(baseband, tones_hz))) == len(tones_hz):
         return NO_TONES
     found_hz = find_lines(baseband, tones_hz).frequency_hz
-    return found_hz[abs(found_hz[:, None] - tones_hz).min(axis=1, initial=np.inf) > 0.5 / baseband.duration_s]
+    others_hz: Floats = found_hz[
+        abs(found_hz[:, None] - tones_hz).min(axis=1, initial=np.inf) > 0.5 / baseband.duration_s
+    ]
+    return others_hz

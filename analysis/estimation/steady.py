@@ -19,7 +19,8 @@ _SHORT_SAMPLES = 20_000
 def _chunk_power(signal: Floats, size: int) -> Floats:
     """The mean square over each run of `size` rows and all channels, one value for each run's first row."""
     total = np.cumsum(np.einsum("nc,nc->n", signal, signal))
-    return (total[size - 1 :] - np.append(0, total[:-size])) / size
+    power: Floats = (total[size - 1 :] - np.append(0, total[:-size])) / size
+    return power
 
 
 def _grown(baseband: Baseband, seed: slice, tones_hz: Floats) -> slice:
@@ -40,7 +41,8 @@ def _on_bins_hz(baseband: Baseband, recorded_s: float) -> Floats:
     bins_hz = np.arange(1, baseband.bandwidth_hz * recorded_s) / recorded_s
     voltage = fit_lines(aligned(baseband, NO_TONES), NO_TONES).residual[:, :2]
     sizes = np.linalg.norm(project(baseband.rates(bins_hz), voltage), axis=1)
-    return bins_hz[sizes > max(sizes.max() / 4, 4 * np.median(sizes))][:MOST_LINES]
+    tones_hz: Floats = bins_hz[sizes > max(sizes.max() / 4, 4 * np.median(sizes))][:MOST_LINES]
+    return tones_hz
 
 
 def _starts(baseband: Baseband, expected_hz: Floats, recorded_s: float) -> Iterator[tuple[slice, Floats]]:
@@ -48,7 +50,7 @@ def _starts(baseband: Baseband, expected_hz: Floats, recorded_s: float) -> Itera
     seeds = [slice(int(begin * len(baseband)), int(end * len(baseband))) for begin, end in _SEEDS]
     # Tones that the recording is too short for are not all in it: it is one of a sweep.
     resolving = [seed for seed in seeds if closest_hz(expected_hz) * baseband[seed].duration_s > 0.9]
-    if expected_hz.size and resolving:
+    if 0 < len(expected_hz) <= MOST_LINES and resolving:
         yield from ((seed, expected_hz) for seed in resolving)
         return
     yield from ((seed, NO_TONES) for seed in seeds)
