@@ -124,20 +124,12 @@ def _as_played(name: str, baseband: Baseband, tones_hz: Floats) -> Experiment:
     return _measure(name, baseband, tones_hz, others_hz, common_period_s(tones_hz))
 
 
-def _require_distinct(name: str, steady: Baseband, tones_hz: Floats, known: bool) -> None:
-    if not known and np.diff(tones_hz).min(initial=np.inf) * steady.duration_s < _CLOSEST_FOUND_BINS:
-        raise InputError(
-            f"{name}: no steady tones can be told apart in its {steady.duration_s:.3g} s: "
-            "give --tones, or record for longer"
-        )
-    order = np.round(tones_hz / steady.frame_hz)
-    on_mains = abs(tones_hz - order * steady.frame_hz) * steady.duration_s < 0.25
-    # Offsets, unbalance, and the 5th, 7th, 11th and so on.
-    for tone_hz in tones_hz[on_mains & (order > 0) & ((order <= 2) | (order % 6 == 0))]:
-        raise InputError(
-            f"{name}: the tone at {tone_hz:g} Hz cannot be told from an offset, unbalance or a harmonic, "
-            "which fall on the same line: leave it out of --tones"
-        )
+def _on_mains(steady: Baseband, lines_hz: Floats) -> np.ndarray:
+    """Which lines fall together with an offset, unbalance, or the 5th, 7th, 11th and so on."""
+    order = np.round(lines_hz / steady.frame_hz)
+    unresolved = abs(lines_hz - order * steady.frame_hz) * steady.duration_s < 0.25
+    on_mains: np.ndarray = unresolved & (order > 0) & ((order <= 2) | (order % 6 == 0))
+    return on_mains
 
 
 def _as_found(name: str, baseband: Baseband, expected_hz: Floats, recorded_s: float) -> Experiment | None:
@@ -148,14 +140,24 @@ def _as_found(name: str, baseband: Baseband, expected_hz: Floats, recorded_s: fl
     if len(lines.frequency_hz) > search.MOST_LINES:
         raise InputError(f"{name}: it holds more than {search.MOST_LINES} tones, the most for one recording")
     steady = aligned(baseband[window], lines.frequency_hz)
-    is_tone = among(lines, expected_hz)
+    is_tone, on_mains = among(lines, expected_hz), _on_mains(steady, lines.frequency_hz)
+    for tone_hz in lines.frequency_hz[is_tone & on_mains]:
+        raise InputError(
+            f"{name}: the tone at {tone_hz:.4g} Hz cannot be told from an offset, unbalance or a harmonic, "
+            "which fall on the same line: leave it out of --tones"
+        )
     if not (named := bool(is_tone.any())):
-        is_tone = deliberate(lines, steady.frame_hz) & ~wandering(lines, steady.duration_s)
+        is_tone = deliberate(lines, steady.frame_hz) & ~wandering(lines, steady.duration_s) & ~on_mains
     if not is_tone.any():
         return None
     found_hz, tolerance_hz = lines.frequency_hz[is_tone], lines.tolerance_hz[is_tone]
     tones_hz, period_s = snapped(found_hz, tolerance_hz, 1.1 * baseband.duration_s)
-    _require_distinct(name, steady, tones_hz, known=named or period_s is not None)
+    closest_bins = np.diff(tones_hz).min(initial=np.inf) * steady.duration_s
+    if not named and period_s is None and closest_bins < _CLOSEST_FOUND_BINS:
+        raise InputError(
+            f"{name}: no steady tones can be told apart in its {steady.duration_s:.3g} s: "
+            "give --tones, or record for longer"
+        )
     # A few lines can agree on a period by chance, and then the frequencies as found fit better.
     fitted_hz = tones_hz if period_s and len(tones_hz) > 3 else found_hz
     experiment = _measure(name, steady, fitted_hz, lines.frequency_hz[~is_tone], period_s)

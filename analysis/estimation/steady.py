@@ -74,6 +74,10 @@ class _Trial:
 
 def _try(baseband: Baseband, seed: slice, start_hz: Floats) -> _Trial | None:
     part = baseband[seed]
+    # A jump is a sum of sines too, but nearly all of its change comes in one sample.
+    steps = abs(np.diff(part.vectors[:, 0])) ** 2
+    if steps.max() > steps.sum() / 4:
+        return None
     lines = find_lines(part, start_hz)
     found_hz = lines.frequency_hz
     if not found_hz.size or found_hz[lines.amplitude_pu.argmax()] * part.duration_s < 0.9:

@@ -131,6 +131,13 @@ def at_power(p_pu):
     return lambda tones_hz: ideal_source(tones_hz, point=OperatingPoint(1, p_pu, 0))
 
 
+def jump():
+    def extra(time_s):
+        return np.outer([0.1j, 0.3], time_s > 0.05)
+
+    return experiment("phase", name="step.csv", duration_s=0.4, amplitude_pu=0, extra=extra)
+
+
 def on_current(change):
     recordings = both(noise_pu=1e-3, extra=lambda time_s: np.outer([0, 1], change(time_s)))
     return [replace(each, labels={"tones_hz": TONES_HZ.tolist()}) for each in recordings]
@@ -164,6 +171,7 @@ def test_what_casts_doubt_is_named(recordings, doubt):
         ),
         (lambda: both(amplitude_pu=0, **LAB), None, r"^phase\.csv: no excitation"),
         (lambda: [both()[0], both(amplitude_pu=0)[1]], TONES_HZ, r"^magnitude\.csv: no excitation"),
+        (lambda: [*both(), jump()], None, r"^step\.csv: no excitation"),
         (both, [1.5, 8.5], "no excitation at 8.5 Hz"),
         (lambda: both([10.0, 100.0]), [10, 100], "100 Hz cannot be told from"),
         (both, [1.5, 2000], "sample rate"),
