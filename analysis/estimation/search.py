@@ -84,6 +84,9 @@ def _refined(baseband: Baseband, tones_hz: Floats) -> tuple[Floats, Fit]:
     """Frequencies that the data do not contradict stay exactly as they are."""
     bin_hz = 1 / baseband.duration_s
     for attempt in range(16):
+        # With few cycles, an error in the lowest tone tilts the frame, and the tilt passes for more lines.
+        if attempt and tones_hz.min(initial=np.inf) < 8 * bin_hz:
+            baseband = aligned(baseband, tones_hz)
         fit = fit_lines(baseband, tones_hz)
         steps_hz, sigma_hz = _frequency_steps(baseband, fit, len(tones_hz))
         amplitudes_pu = amplitudes_of(fit, len(tones_hz))
