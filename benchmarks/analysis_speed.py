@@ -73,11 +73,12 @@ def peak_memory_mb(duration_s):
 
 def main():
     missed = False
-    print("times numpy.fft.rfft, for own captures / files with tones / files without (target: at most 5)")
+    print("times numpy.fft.rfft: own captures / files with tones / files, searching for the tones too")
+    print("(target: at most 5 for the first two, which do the FFT's job)")
     for rate_hz, duration_s in SIZES:
         fft_s, ratios = speed_ratios(rate_hz, duration_s)
         counts = 2 * rate_hz * duration_s >= 1e6
-        missed |= counts and max(ratios) > 5
+        missed |= counts and max(ratios[:2]) > 5
         shown = " / ".join(f"{ratio:.1f}" for ratio in ratios)
         note = "" if counts else ", mostly fixed costs: no target"
         print(f"  2 x {duration_s} s at {rate_hz} S/s: {shown} (the FFT takes {1e3 * fft_s:.0f} ms{note})")

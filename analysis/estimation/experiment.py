@@ -83,8 +83,8 @@ def _doubts(experiment: Experiment, fit: Fit, quarters: Complexes) -> Iterator[s
 def _measure(
     name: str, baseband: Baseband, tones_hz: Floats, others_hz: Floats, period_s: float | None
 ) -> Experiment:
+    """`baseband` is in the frame of its own mean voltage."""
     lines_hz, count = np.append(tones_hz, others_hz), len(tones_hz)
-    baseband = aligned(baseband, lines_hz)
     steady, distortion_hz = with_distortion(baseband, fit_lines(baseband, lines_hz), lines_hz, period_s)
     voltage_pu, current_pu = (np.linalg.norm(part) for part in np.hsplit(steady.weights[:count], 2))
     fit = with_transient(steady, float(current_pu / (voltage_pu + NOISE_FLOOR_PU)))
@@ -121,6 +121,8 @@ def _as_played(name: str, baseband: Baseband, tones_hz: Floats) -> Experiment:
     """The tones are known exactly. Other lines in the voltage are fitted too, or they would leak."""
     baseband = aligned(baseband, tones_hz)
     others_hz = search.other_lines_hz(baseband, tones_hz)
+    if others_hz.size:
+        baseband = aligned(baseband, np.append(tones_hz, others_hz))
     return _measure(name, baseband, tones_hz, others_hz, common_period_s(tones_hz))
 
 

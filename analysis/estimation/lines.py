@@ -22,7 +22,7 @@ _POLE_WORTH = 22.0
 # A pole that the rest of the fit can all but reproduce would add more variance than it removes error.
 _LEAST_ROOM = 1e-5
 _NUDGES = np.add.outer([-0.4, -0.2, 0, 0.2, 0.4], [-0.5j, -0.25j, 0, 0.25j, 0.5j]).ravel()
-_CHUNK = 1024
+_CHUNK = 256
 
 
 @dataclass(frozen=True, eq=False)

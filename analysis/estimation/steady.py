@@ -25,6 +25,8 @@ def _chunk_power(signal: Floats, size: int) -> Floats:
 
 def _grown(baseband: Baseband, seed: slice, tones_hz: Floats) -> slice:
     """The seed, extended both ways for as long as its own fit goes on describing the data."""
+    if len(baseband[seed]) == len(baseband):
+        return seed
     baseband = aligned(baseband, tones_hz, seed)
     fit = fit_lines(baseband[seed], tones_hz)
     size = min(32, len(fit.signal))
