@@ -14,6 +14,7 @@ from analysis.rational import Rational
 from analysis.response import ELEMENTS, OperatingPoint, Response
 
 DISPATCH_TOLERANCE_PU = 0.05
+VOLTAGE_TOLERANCE_PU = 0.1
 _POINTS = 400
 # Shares of the band, in log frequency, over which the response may have the wrong sign.
 _WRONG_SIGN_PASSES, _WRONG_SIGN_FAILS = 0.5, 0.75
@@ -103,7 +104,12 @@ def margin_curve(response: Response, requirement: Requirement) -> MarginCurve | 
 
 
 def dispatch_doubts(point: OperatingPoint, requirement: Requirement) -> list[str]:
-    """Empty when the terminals were at the code's dispatch."""
+    """Empty when the terminals were near the rated voltage, and at the code's dispatch."""
+    if abs(point.v_pu - 1) > VOLTAGE_TOLERANCE_PU:
+        return [
+            f"the voltage was {point.v_pu:.2f} pu, more than {VOLTAGE_TOLERANCE_PU:g} pu from rated "
+            "(is the voltage base right?)"
+        ]
     if max(abs(point.p_pu - requirement.p_pu), abs(point.q_pu - requirement.q_pu)) <= DISPATCH_TOLERANCE_PU:
         return []
     backwards = abs(point.p_pu + requirement.p_pu) < DISPATCH_TOLERANCE_PU < abs(requirement.p_pu)

@@ -55,6 +55,7 @@ def test_the_margin_has_to_exceed_its_uncertainty(margin_db, verdict):
         (lambda r: replace(r, doubts=("a.csv: clipping on ia",)), "clipping on ia"),
         (lambda r: replace(r, operating_point=OperatingPoint(1, 0.94, 0)), "P = 0.94"),
         (lambda r: replace(r, operating_point=OperatingPoint(1, 1, 0.06)), "Q = 0.06"),
+        (lambda r: replace(r, operating_point=OperatingPoint(0.87, 1, 0)), "voltage base"),
         (lambda r: replace(r, operating_point=OperatingPoint(1, -1, 0)), "into the device"),
         (lambda r: replace(r, frequency_hz=TONES_HZ[4:], admittance_pu=r.admittance_pu[4:]), "do not cover"),
         (
