@@ -97,11 +97,9 @@ class Dispatcher:
             reactive_pu = _limited(error.imag, LARGEST_MOVE_PU) - self._slopes[0] * active
             reactive = _limited(reactive_pu / self._slopes[1], self._reach)
             reactive = float(np.clip(self._references[1] + reactive, low, high)) - self._references[1]
-            if (
-                abs(self._references[0] + active)
-                > abs(wanted.real) + POWER_AGREEMENT
-                >= abs(self._references[0])
-            ):
+            # A device that does not follow is not pushed further: it might catch up all at once.
+            farthest_pu = max(abs(wanted.real) + POWER_AGREEMENT, abs(self._references[0]))
+            if abs(self._references[0] + active) > farthest_pu:
                 break
             # With far to go, a rough rest will do.
             steady_pu = max(STEADY_PU, min(abs(error.real - active), LARGEST_MOVE_PU) / 8)

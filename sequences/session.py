@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -63,6 +64,17 @@ class Phasors:
         return self.voltage * self.current.conjugate()
 
 
+class LentDriver:
+    """A driver in a step's hands, with which the step cannot undo a shutdown."""
+
+    def __init__(self, driver: Any, supervisor: Supervisor) -> None:
+        self._driver, self._supervisor = driver, supervisor
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._driver, name)
+        return partial(self._supervisor.operate, member) if callable(member) else member
+
+
 class Session:
     """Starts the stream at zero volts. The supervisor must be armed: it is what ends the stream."""
 
@@ -90,7 +102,9 @@ class Session:
         if role not in self.bench.roles:
             raise InputError(f"this bench has no {role}")
         with self.supervisor.working():
-            return self.bench.roles[role]
+            driver = self.bench.roles[role]
+        # A stopped converter cannot inject, and its telemetry is wanted after a fault.
+        return driver if role == "target" else LentDriver(driver, self.supervisor)
 
     def play(self, stimulus: Stimulus) -> None:
         self._admit(stimulus)

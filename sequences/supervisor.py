@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from instruments.errors import BenchFault
 from instruments.roles import Source
@@ -34,7 +35,7 @@ class Supervisor:
         self._tripped = threading.Event()
         self._finished = threading.Event()
         self._problems = ["the shutdown did not finish"]
-        self._switched_on_late = False
+        self._switched_on_late = self._is_finishing = False
         self._idle_since_s: float | None = time.monotonic()
         self._poller = threading.Thread(target=self._poll, name="gridbench source watch", daemon=True)
 
@@ -60,9 +61,13 @@ class Supervisor:
             self._idle_since_s = None if outer is None else time.monotonic()
 
     def switch_on(self, switch: Callable[[bool], None]) -> None:
+        self.operate(switch, True)
+
+    def operate(self, action: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """For a driver's call that may switch something on."""
         with self.working():
             try:
-                switch(True)
+                return action(*arguments, **keywords)
             finally:
                 # The shutdown may have passed this switch already.
                 self._switched_on_late |= self._tripped.is_set()
@@ -72,8 +77,14 @@ class Supervisor:
         if self.source_is_on and not self._bench.source.output_is_on():
             raise BenchFault("the source's output is off")
 
+    @property
+    def may_be_interrupted(self) -> bool:
+        """Before the shutdown, and after one that the sequence has not noticed."""
+        return not self._is_finishing and (self.fault is None or self._finished.is_set())
+
     def finish(self) -> list[str]:
         """Shuts down, unless that has begun, and returns what could not be confirmed."""
+        self._is_finishing = True
         self.trip(BenchFault("the bench has been shut down"))
         while not self._finished.wait(0.1):
             continue

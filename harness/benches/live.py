@@ -29,7 +29,7 @@ def live(
     """Yields a session whose stream is running, with the source still off."""
     supervisor = Supervisor(opened.bench, warn)
     session = None
-    with _prompt_threads(), aborting_on_signals(supervisor):
+    with _prompt_threads(), aborting_on_signals(supervisor) as signals:
         supervisor.arm()
         try:
             if opened.guardian:
@@ -56,10 +56,14 @@ def live(
                 append_event(journal, "shutdown", by="runner", problems=problems, bench_time_s=bench_time_s)
         if problems:
             raise ShutdownFailed((f"{describe(fault)}. " if fault else "") + alarm(problems)) from fault
-        # Once the bench has been live, these are no longer mere bad input.
-        if isinstance(fault, OSError | InputError):
+        if signals and isinstance(fault, Exception):
+            # The signal is raised in its place, or pytest would go on to power up for the next test.
+            with suppress(OSError):
+                warn(describe(fault))
+        elif isinstance(fault, OSError | InputError):
+            # Once the bench has been live, these are no longer mere bad input.
             raise BenchFault(describe(fault)) from fault
-        if fault:
+        elif fault:
             raise fault
 
 

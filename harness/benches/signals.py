@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
@@ -17,15 +17,7 @@ class Abort(KeyboardInterrupt):
 
 
 @contextmanager
-def aborting_on_signals(supervisor: Supervisor) -> Iterator[None]:
-    received: list[Abort] = []
-
-    def handle(number: int, frame: FrameType | None) -> None:
-        received.append(Abort(f"stopped by {signal.Signals(number).name}"))
-        if supervisor.fault is None:
-            supervisor.trip(received[0])
-            raise received[0]
-
+def handling_signals(handle: Callable[[int, FrameType | None], None]) -> Iterator[None]:
     # Only the main thread may set handlers. Elsewhere the guardian is what answers a signal.
     on_main_thread = threading.current_thread() is threading.main_thread()
     previous = {
@@ -38,5 +30,20 @@ def aborting_on_signals(supervisor: Supervisor) -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def aborting_on_signals(supervisor: Supervisor) -> Iterator[list[Abort]]:
+    """Yields the signals that have come. The first is raised at the end, unless something else is."""
+    received: list[Abort] = []
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        received.append(Abort(f"stopped by {signal.Signals(number).name}"))
+        if supervisor.may_be_interrupted:
+            supervisor.trip(received[0])
+            raise received[0]
+
+    with handling_signals(handle):
+        yield received
     if received:
         raise received[0]

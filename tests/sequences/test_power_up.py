@@ -1,4 +1,5 @@
 import contextlib
+import signal
 
 import pytest
 
@@ -7,6 +8,7 @@ from controllers.small_signal import dispatch
 from harness.benches.file import load_bench
 from harness.benches.live import live
 from harness.benches.opening import OpenBench
+from harness.benches.signals import Abort
 from harness.runs.recorder import FolderRecorder
 from instruments.errors import BenchFault
 from sequences.power_up import check_at_low_voltage, connect_device, wind_down
@@ -112,3 +114,41 @@ def test_a_sequence_that_hangs_is_shut_down(open_virtual):
         check_at_low_voltage(session)
         assert stand_ins.state().relay_closed
         wait_for(lambda: stand_ins.state().is_off)
+
+
+def test_a_step_cannot_switch_on_again_behind_a_shutdown(open_virtual):
+    opening, stand_ins = open_virtual()
+    with pytest.raises(BenchFault, match="output is off"), opening as session:  # noqa: PT012
+        check_at_low_voltage(session)
+        source = session.instrument("source")
+        source.set_output(False)
+        wait_for(lambda: session.supervisor.fault and stand_ins.state().is_off)
+        source.set_output(True)
+    assert stand_ins.scpi["source"].received.count("OUTP 1") == 1
+
+
+@pytest.mark.parametrize("is_off_by_then", [False, True])
+def test_ctrl_c_after_a_fault_is_not_lost(open_virtual, capsys, is_off_by_then):
+    opening, _ = open_virtual()
+    went_on = False
+    with pytest.raises(Abort), opening as session:  # noqa: PT012
+        session.supervisor.trip(BenchFault("over-current"))
+        if is_off_by_then:
+            wait_for(lambda: session.supervisor.may_be_interrupted)
+        signal.raise_signal(signal.SIGINT)
+        went_on = True
+    assert not (is_off_by_then and went_on)
+    assert "over-current" in capsys.readouterr().out
+
+
+def test_a_device_that_stops_following_is_not_pushed_further(open_virtual):
+    opening, _ = open_virtual()
+    with pytest.raises(BenchFault, match="cannot be trimmed"), opening as session:  # noqa: PT012
+        check_at_low_voltage(session)
+        dispatcher = connect_device(session)
+        dispatcher.prepare(0.7, 0.0, 0j)
+        device, told_pu = session.bench.device, [0.7]
+        device.set_references(0.2, 1.0)
+        device.set_references = lambda p_pu, reactive_pu: told_pu.append(p_pu)
+        dispatcher.prepare(0.4, 0.0, 0j)
+    assert max(told_pu) < 0.75
