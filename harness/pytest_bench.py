@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from analysis.errors import InputError
 from harness.benches.file import BenchDefinition, load_bench
+from harness.benches.guardian import OWNER_PID
 from harness.benches.live import ShutdownFailed
 from harness.cli.output import check_lines
 from harness.run_folder import new_run_path
@@ -54,8 +55,17 @@ class BenchUnderTest:
         note = self._test.user_properties.append
         # Two workers may start tests with like names in the same second.
         out = new_run_path(self._out, f"{os.environ.get('PYTEST_XDIST_WORKER', '')} {self._test.name}")
+        # What pytest captures is lost when it is stopped or killed, and an alarm must not be.
+        capture = self._test.config.pluginmanager.getplugin("capturemanager")
         try:
-            run = execute(load(), self.definition, out, Observer(lambda text: print(text, file=sys.stderr)))
+            with (
+                capture.global_and_fixture_disabled()
+                if capture and self.definition.file.instruments
+                else nullcontext()
+            ):
+                run = execute(
+                    load(), self.definition, out, Observer(lambda text: print(text, file=sys.stderr))
+                )
         except MissingRole as error:
             pytest.skip(str(error))
         except (InputError, BenchFault) as error:
@@ -102,6 +112,8 @@ def bench_for(request: pytest.FixtureRequest, shared: Path) -> Iterator[BenchUnd
     if bench.manual_instruments and config.getoption("capture") != "no":
         pytest.fail("this bench prompts its operator: run pytest with -s", pytrace=False)
 
+    if hasattr(config, "workerinput"):
+        os.environ[OWNER_PID] = config.workerinput["gridbench_pid"]
     under_test = BenchUnderTest(definition, request.node, started_in / config.getoption("bench_out"), shared)
     # Workers take turns at real instruments. A virtual bench is each worker's own.
     with nullcontext() if definition.file.virtual else FileLock(shared / "turn.lock"):

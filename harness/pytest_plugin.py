@@ -1,5 +1,6 @@
 """The `bench` fixture. pytest loads this for every project, so it imports the rest only when asked."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_configure_node(node: Any) -> None:
     if _SHARED in node.config.stash:
         node.workerinput["gridbench_shared"] = str(node.config.stash[_SHARED])
+        node.workerinput["gridbench_pid"] = str(os.getpid())
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:

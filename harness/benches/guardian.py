@@ -10,11 +10,16 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+import psutil
+
 from harness.benches.file import BenchDefinition
+from harness.benches.signals import Abort
 from harness.json_text import to_json
 from instruments.errors import BenchFault
 
 BEATS_PER_TIMEOUT = 8
+# The variable that names the process for which this one runs: a schedule, or the pytest over a worker.
+OWNER_PID = "GRIDBENCH_OWNER_PID"
 
 
 class Guardian:
@@ -22,7 +27,7 @@ class Guardian:
 
     def __init__(self, definition: BenchDefinition) -> None:
         self._definition = definition
-        self._on_lost: Callable[[BenchFault], None] | None = None
+        self._on_lost: Callable[[BaseException], None] | None = None
         self._sending = threading.Lock()
         self._leaving = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="gridbench heartbeat", daemon=True)
@@ -50,9 +55,10 @@ class Guardian:
         self._heart.start()
         return self
 
-    def arm(self, journal: Path | None, on_lost: Callable[[BenchFault], None]) -> None:
+    def arm(self, journal: Path | None, on_lost: Callable[[BaseException], None]) -> None:
         self._on_lost = on_lost
         self._send(armed=True, journal=journal.resolve() if journal else None)
+        self._check_owner()
 
     def disarm(self) -> None:
         self._on_lost = None
@@ -72,6 +78,13 @@ class Guardian:
     def _beat(self) -> None:
         while not self._leaving.wait(self._definition.file.limits.heartbeat_s / BEATS_PER_TIMEOUT):
             self._send()
+            self._check_owner()
+
+    def _check_owner(self) -> None:
+        """Whoever kills a schedule expects the bench to go off."""
+        on_lost = self._on_lost
+        if on_lost and OWNER_PID in os.environ and _has_ended(int(os.environ[OWNER_PID])):
+            on_lost(Abort("the process that started the run has ended"))
 
     def _send(self, **message: Any) -> None:
         assert self._process.stdin is not None
@@ -81,3 +94,10 @@ class Guardian:
         except OSError:
             if on_lost := self._on_lost:
                 on_lost(BenchFault("the guardian has gone"))
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

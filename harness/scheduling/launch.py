@@ -1,12 +1,14 @@
 """Runs one job in a process of its own, so that nothing that it does can end the schedule."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 from analysis.errors import InputError
+from harness.benches.guardian import OWNER_PID
 from harness.run_folder import MANIFEST, RunFolder
 from harness.scheduling.file import Job, planned_time_s
 
@@ -29,7 +31,10 @@ def launch(job: Job, beside: Path, out: Path) -> dict[str, Any]:
         "--",
         job.sequence,
     ]
-    with subprocess.Popen(command, cwd=beside, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+    environment = os.environ | {OWNER_PID: str(os.getpid())}
+    with subprocess.Popen(
+        command, cwd=beside, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    ) as process:
         try:
             printed = process.communicate(timeout=allowed_s)[0]
         except subprocess.TimeoutExpired:

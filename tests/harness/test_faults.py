@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 import sys
 import time
 
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 from harness.assessment import assess_run, writing
+from harness.benches.guardian import OWNER_PID
 from harness.journal import read_events
 from harness.run_folder import RunFolder
 from sequences.supervisor import Supervisor
@@ -224,3 +226,13 @@ def test_losing_the_guardian_ends_the_run(trial):
     ended = run.cli(*run.arguments)
     assert (ended.status, ended.json["error"]) == (4, "the guardian has gone")
     wait_for(lambda: run.served.state().is_off)
+
+
+def test_a_run_ends_with_the_schedule_or_pytest_that_started_it(trial, monkeypatch):
+    run = trial()
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as owner:
+        monkeypatch.setenv(OWNER_PID, str(owner.pid))
+        run.mid_scan(lambda: (owner.kill(), time.sleep(0.3)))
+        assert run.cli(*run.arguments).status == 4
+    assert RunFolder(run.out).faults() == ["the process that started the run has ended"]
+    assert run.served.state().is_off

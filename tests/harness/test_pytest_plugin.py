@@ -100,6 +100,7 @@ def test_workers_take_turns_and_stop_after_a_failed_shutdown(lab, tmp_path):
     assert outcomes[2:] == ["passed"] * 2, said
     assert sum("left alone after a failed shutdown" in text for text in outcomes) == 1
     assert len(list(Path("runs").iterdir())) == 3
+    assert "Captured stderr" not in said, "a captured alarm is lost if pytest is killed"
 
 
 def test_a_user_s_analysis_py_is_named(lab, cli):
