@@ -35,4 +35,5 @@ def plain(value: Any) -> Any:
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(plain(value), indent=indent)
+    """What JSON has no form for, such as a date that a user's step returns, becomes text."""
+    return json.dumps(plain(value), indent=indent, default=str)

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field, PositiveFloat
 
 from analysis.codes import Requirement
+from analysis.errors import InputError
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
 
 
@@ -25,3 +26,6 @@ class CustomStep(Procedure):
             return {"returned": self.function(rig, **self.arguments)}
         except AssertionError as error:
             return {"failed": str(error) or f"an assertion in {self.function.__name__} failed"}
+        except SystemExit as error:
+            # Its status would be taken for the run's verdict.
+            raise InputError(f"{self.function.__name__} called sys.exit: return, or use assert") from error

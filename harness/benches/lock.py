@@ -37,7 +37,8 @@ def locked(resources: Iterable[str], purpose: str, wait_s: float = 0.0) -> Itera
                 raise BenchBusy(
                     f"{resource} is in use by {_holder(note)}: wait for it to end, or stop it"
                 ) from None
-            with suppress(PermissionError):  # Windows keeps another user's note from being replaced
+            # The disk may be full, and Windows keeps another user's note from being replaced.
+            with suppress(OSError):
                 note.unlink(missing_ok=True)
                 holder = f"{getpass.getuser()}, process {os.getpid()} ({purpose}), since {now()}"
                 note.write_text(holder, encoding="utf-8")

@@ -12,6 +12,7 @@ from analysis.errors import InputError
 from harness.benches.file import load_bench
 from harness.benches.live import ShutdownFailed, live
 from harness.benches.opening import open_bench
+from harness.benches.signals import handling_signals
 from harness.cli.output import finish, json_option, say
 from harness.runs.recorder import FolderRecorder
 from instruments.roles import VIRTUAL_MARK
@@ -54,7 +55,7 @@ def check(bench_name: str, as_json: bool) -> None:
 @json_option
 def safe(bench_name: str, as_json: bool) -> None:
     """Stop the device, open the relay, zero the outputs, and confirm that the voltage is gone."""
-    with open_bench(load_bench(bench_name), "bench safe") as opened:
+    with open_bench(load_bench(bench_name), "bench safe") as opened, handling_signals(lambda *_: None):
         problems = shut_down(opened.bench)
     if problems:
         raise ShutdownFailed(alarm(problems))

@@ -3,6 +3,7 @@
 import importlib
 import json
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -60,9 +61,11 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     """Left to find the arguments itself, click expands wildcards on Windows."""
 
     def stop(message: str, status: int) -> NoReturn:
-        click.echo(f"error: {message}", err=True)
+        with suppress(OSError):  # the terminal or the pipe may have gone
+            click.echo(f"error: {message}", err=True)
         if "--json" in (arguments or sys.argv):
-            click.echo(json.dumps({"error": message}))
+            with suppress(OSError):
+                click.echo(json.dumps({"error": message}))
         sys.exit(status)
 
     try:

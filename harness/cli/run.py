@@ -1,7 +1,9 @@
 """`gridbench run`."""
 
+import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import NoReturn
 
@@ -36,8 +38,7 @@ def command(
     """Run SEQUENCE, a built-in or a sequence file, on a bench."""
     if resume and out is None:
         raise click.UsageError("--resume needs --out, the run folder to continue")
-    # A user's step may print, and standard output is kept for the result.
-    with redirect_stdout(sys.stderr):
+    with _printing_to_stderr():
         sequence, definition = load_sequence(sequence_name), load_bench(bench_name, device)
     if dry_run:
         _show_plan(plan_steps(sequence, definition), as_json)
@@ -46,7 +47,7 @@ def command(
 
     out = out or new_run_path(Path("runs"), sequence.name)
     prompts = bool(definition.build().manual_instruments)
-    with progress_bar(sequence.name, shown=not prompts) as progress, redirect_stdout(sys.stderr):
+    with progress_bar(sequence.name, shown=not prompts) as progress, _printing_to_stderr():
         run = execute(sequence, definition, out, Observer(say, progress), resume)
     result, bench_time_s = run.result, run.folder.bench_time_s()
     steps = [
@@ -70,6 +71,19 @@ def command(
         f"{(result.verdict or 'done').upper()} after {bench_time_s:.1f} s on {where}. Report: {run.report}",
         verdict=result.verdict,
     )
+
+
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """Standard output is kept for the result, from a user's step and from any program that it starts."""
+    kept = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _show_plan(plans: list[StepPlan], as_json: bool) -> NoReturn:

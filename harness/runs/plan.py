@@ -7,6 +7,7 @@ from analysis.recording import CHANNELS
 from harness.benches.file import BenchDefinition
 from harness.capture_file import SAMPLE_BYTES
 from harness.runs.sequence_file import Sequence, Step
+from sequences.dispatch import FIRST_CURRENT_PU
 from sequences.procedure import BenchFacts
 from sequences.session import NOMINAL
 from sequences.setpoints import check_dispatch, check_stimulus
@@ -31,6 +32,11 @@ def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan
     bench = definition.build()
     rate_hz = bench.acquisition.nominal_sample_rate_hz
     facts = BenchFacts(bench.rating, bench.limits, definition.file.sensors, rate_hz)
+    try:
+        check_stimulus(facts, NOMINAL, NOMINAL)
+        check_dispatch(bench.limits, min(FIRST_CURRENT_PU, bench.limits.power_pu), 0.0)
+    except InputError as error:
+        raise InputError(f"{definition.path}: at power-up, {error}") from error
     plans: list[StepPlan] = []
     set_up: tuple[float, float, complex] | None = None
     # Repeats and grid points share their procedure, and designing its tones again would be slow.

@@ -17,7 +17,7 @@ def load_function(reference: str, beside: Path) -> tuple[Callable[..., Any], Pat
         raise InputError(f"{reference!r} is not FILE.py:NAME with a file in {beside.resolve()}")
     try:
         function = runpy.run_path(str(path)).get(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{path} cannot be loaded: {type(error).__name__}: {error}") from error
     if not callable(function):
         raise InputError(f"{path} has no function {name!r}")

@@ -88,10 +88,11 @@ def execute(
             _power_and_run(opened, folder, to_do, observer)
     except BaseException:
         if folder and started:
-            # What was finished is still worth a report, if the disk has room for one.
-            with suppress(OSError):
+            # What was finished is still worth a report. Nothing that goes wrong here may hide the fault.
+            with suppress(Exception):
                 write_results(folder)
-            observer.say(f"The run was cut short. To continue it, add: --out {out} --resume")
+            with suppress(OSError):
+                observer.say(f"The run was cut short. To continue it, add: --out {out} --resume")
         raise
     return Run(folder, write_results(folder))
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import socket
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from harness.run_folder import RunFolder
 from tests.support.served_bench import QUICK_SCAN, served_bench, virtual_bench_file, write_toml
 
 STEPS = """
+import datetime, os, sys
 from harness import Stimulus
 
 def dip(rig, to_pu):
@@ -25,6 +27,12 @@ def refute(rig):
 
 def crash(rig):
     1 / 0
+
+def leave(rig):
+    sys.exit(0)
+
+def look(rig):
+    return datetime.date(2026, 1, 2), os.path.sameopenfile(1, 2)
 
 def overreach(rig):
     rig.play(Stimulus(voltage_pu=1.3))
@@ -124,6 +132,28 @@ def test_a_user_s_step_is_recorded_with_what_was_run(run):
     assert run([python("refute")]).status == 2, "a run folder is never overwritten"
 
 
+def test_a_step_may_return_a_date_and_its_programs_print_to_standard_error(run):
+    assert run([python("look")]).status == 0
+    assert RunFolder(Path("out")).steps()[0].details["returned"] == ["2026-01-02", True]
+
+
+def test_a_step_s_file_that_exits_is_refused(run):
+    Path("steps.py").write_text("raise SystemExit(0)", encoding="utf-8")
+    assert run([python("any")]).status == 2
+
+
+@pytest.mark.parametrize("limit", [{"voltage_pu": 0.9}, {"current_pu": 0.1}])
+def test_limits_that_the_power_up_would_pass_are_refused(run, tmp_path, no_network, limit):
+    refused = run([python("refute")], bench=virtual_bench_file(tmp_path, limit))
+    assert refused.status == 2
+    assert "at power-up" in refused.err
+
+
+def test_a_signal_does_not_interrupt_bench_safe(cli, monkeypatch):
+    monkeypatch.setattr("harness.cli.bench.shut_down", lambda bench: signal.raise_signal(signal.SIGINT))
+    assert cli("bench", "safe", "--bench", "virtual").status == 0
+
+
 @pytest.mark.parametrize(("on_failure", "second"), [("continue", "done"), ("stop", "not run")])
 def test_what_follows_a_failure(run, on_failure, second):
     failed = run([python("refute"), python("dip", arguments={"to_pu": 1})], on_failure=on_failure)
@@ -132,7 +162,10 @@ def test_what_follows_a_failure(run, on_failure, second):
     assert [step["status"] for step in failed.json["steps"]] == ["done", second]
 
 
-@pytest.mark.parametrize(("function", "cause"), [("crash", "division by zero"), ("overreach", "voltage_pu")])
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [("crash", "division by zero"), ("overreach", "voltage_pu"), ("leave", "called sys.exit")],
+)
 def test_a_step_that_raises_shuts_the_bench_down(run, function, cause):
     ended = run([python(function)])
     assert ended.status == 4
