@@ -16,9 +16,14 @@ class ReferenceSettings(Settings):
     reactive_range_pu: tuple[float, float]
 
     @model_validator(mode="after")
-    def _range_ascends(self) -> Self:
+    def _range_holds_no_load(self) -> Self:
         if self.reactive_range_pu[0] >= self.reactive_range_pu[1]:
             raise ValueError("reactive_range_pu must be [lowest, highest]")
+        no_load_pu = 1.0 if self.reactive_kind == "voltage" else 0.0
+        if not self.reactive_range_pu[0] <= no_load_pu <= self.reactive_range_pu[1]:
+            raise ValueError(
+                f"reactive_range_pu must include {no_load_pu:g}, the {self.reactive_kind} at no load"
+            )
         return self
 
     def check_references(self, p_pu: float, reactive_pu: float) -> None:

@@ -109,17 +109,18 @@ class NiDaqSettings(Settings):
 
     def check_spans(self, rating: Rating, limits: Limits) -> None:
         """A channel that clips below a limit could never show that the limit was passed."""
-        voltage_v = limits.voltage_pu * rating.peak_voltage_v
-        current_a = limits.current_pu * rating.peak_current_a
+        output_v = limits.voltage_pu * rating.peak_voltage_v
+        voltage_v = max(limits.voltage_pu, limits.peak_voltage_pu) * rating.peak_voltage_v
+        current_a = max(limits.current_pu, limits.peak_current_pu) * rating.peak_current_a
         for what, needed_v, key in (
-            ("voltage", voltage_v / self.amplifier_gain_v_per_v, "output_range_v"),
+            ("voltage", output_v / self.amplifier_gain_v_per_v, "output_range_v"),
             ("voltage", voltage_v / min(map(abs, self.voltage_scale_v_per_v)), "input_range_v"),
             ("current", current_a / min(map(abs, self.current_scale_a_per_v)), "input_range_v"),
         ):
             if needed_v > getattr(self, key):
                 raise InputError(
                     f"the {what} limit peaks at {needed_v:.1f} V on the DAQ, past its {key} of "
-                    f"{getattr(self, key):g} V; check the scales and the amplifier's gain"
+                    f"{getattr(self, key):g} V; check the limits, the scales and the amplifier's gain"
                 )
 
 

@@ -3,6 +3,7 @@
 import math
 import random
 import time
+import zlib
 from pathlib import Path
 from typing import ClassVar
 
@@ -59,7 +60,9 @@ class RtBox:
         return (network_resource(self._settings.address, self._settings.port),)
 
     def connect(self) -> str:
-        return self.link.identify()
+        identity, model = self.link.identify(), self._settings.model_file
+        # So that a run records which build it used, and is not resumed with another.
+        return f"{identity}, model {zlib.crc32(model.read_bytes()):08x}" if model else identity
 
     def close(self) -> None:
         self.stop_stream()

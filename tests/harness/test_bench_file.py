@@ -30,6 +30,11 @@ def table():
         (lambda table: table["instruments"]["daq"].pop("amplifier_gain_v_per_v"), "amplifier_gain_v_per_v"),
         (lambda table: table["instruments"]["daq"].pop("amplifier_polarity"), "amplifier_polarity"),
         (lambda table: table["instruments"]["source"].pop("amplifier_commands"), "amplifier_commands"),
+        (lambda table: table["limits"].update(peak_current_pu=3.5), "current limit peaks .* input_range_v"),
+        (
+            lambda table: table["instruments"]["device"].update(reactive_range_pu=[-0.5, 0.5]),
+            "must include 1",
+        ),
     ],
 )
 def test_a_wrong_bench_file_names_its_fault(table, tmp_path, damage, message):

@@ -204,7 +204,7 @@ def test_a_card_unlike_the_bench_file_is_named_and_left_free(drivers, change, me
         ({"voltage_scale_v_per_v": 0}, "cannot be zero"),
         ({"output_lead_s": 0.1}, "twice block_s"),
         ({"amplifier_gain_v_per_v": 20}, "18.8 V on the DAQ, past its output_range_v"),
-        ({"current_scale_a_per_v": [20, 20, -5]}, "current limit peaks at 17.1 V"),
+        ({"current_scale_a_per_v": [20, 20, -5]}, "current limit peaks at 24.5 V"),
     ],
 )
 def test_bad_settings_are_refused(drivers, change, message):

@@ -89,7 +89,7 @@ def test_the_model_file_is_loaded_once_and_started(drivers, tmp_path):
         drivers.another("rt-box", model_file=path)
     path.write_bytes(bytes(range(256)))
     box = drivers.another("rt-box", model_file=path)
-    box.connect()
+    assert box.connect().endswith("model 29058c73")  # the CRC-32 of those bytes
     assert drivers.bench.rt_box.loaded != path.read_bytes()
     box.prepare_source()
     box.set_closed(True)
