@@ -17,7 +17,7 @@ from tests.support.synthetic import RATING, both, errors, ideal_source
 
 TONES_HZ = choose_tones(1, 100, 30, RATING.f0_hz)
 PERIOD_S = 3
-# Sample rate and seconds for each of two experiments. The target is for those with a million rows in all.
+# Sample rate and seconds for each of two experiments.
 SIZES = [(10_000, 6), (10_000, 60), (250_000, 6), (250_000, 12)]
 
 
@@ -74,13 +74,12 @@ def peak_memory_mb(duration_s):
 def main():
     missed = False
     print("times numpy.fft.rfft: own captures / files with tones / files, searching for the tones too")
-    print("(target: at most 5 for the first two, which do the FFT's job)")
+    print("(target: at most 5)")
     for rate_hz, duration_s in SIZES:
         fft_s, ratios = speed_ratios(rate_hz, duration_s)
-        counts = 2 * rate_hz * duration_s >= 1e6
-        missed |= counts and max(ratios[:2]) > 5
+        missed |= max(ratios) > 5
         shown = " / ".join(f"{ratio:.1f}" for ratio in ratios)
-        note = "" if counts else ", mostly fixed costs: no target"
+        note = "; over the target" if max(ratios) > 5 else ""
         print(f"  2 x {duration_s} s at {rate_hz} S/s: {shown} (the FFT takes {1e3 * fft_s:.0f} ms{note})")
     short, long = peak_memory_mb(60), peak_memory_mb(600)
     print(f"peak memory: {short:.1f} MB for 60 s, {long:.1f} MB for 600 s (target: within 20 %)")
