@@ -76,6 +76,11 @@ def command(
 @contextmanager
 def _printing_to_stderr() -> Iterator[None]:
     """Standard output is kept for the result, from a user's step and from any program that it starts."""
+    if os.isatty(1):
+        # No program reads it, and on Windows click holds on to the console's first handle.
+        with redirect_stdout(sys.stderr):
+            yield
+        return
     kept = os.dup(1)
     try:
         os.dup2(2, 1)

@@ -32,7 +32,7 @@ def leave(rig):
     sys.exit(0)
 
 def look(rig):
-    return datetime.date(2026, 1, 2), os.path.sameopenfile(1, 2)
+    return datetime.date(2026, 1, 2), os.isatty(1) or os.path.sameopenfile(1, 2)
 
 def overreach(rig):
     rig.play(Stimulus(voltage_pu=1.3))
