@@ -13,7 +13,6 @@ from filelock import FileLock
 from analysis.errors import InputError
 from harness.benches.file import BenchDefinition, load_bench
 from harness.benches.guardian import OWNER_PID
-from harness.benches.live import ShutdownFailed
 from harness.cli.output import check_lines
 from harness.run_folder import new_run_path
 from harness.runs.plan import MissingRole
@@ -21,6 +20,7 @@ from harness.runs.runner import Observer, Run, execute
 from harness.runs.sequence_file import Sequence, load_sequence, sequence_from
 from instruments.errors import BenchFault
 from instruments.roles import Role
+from sequences.shutdown import ShutdownFailed
 
 
 class BenchUnderTest:

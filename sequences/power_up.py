@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from instruments.errors import BenchFault
 from sequences.bench import Bench
 from sequences.dispatch import Dispatcher
 from sequences.session import NOMINAL, Session
-from sequences.shutdown import DEAD_VOLTAGE_PU, alarm, shut_down
+from sequences.shutdown import DEAD_VOLTAGE_PU, ShutdownFailed, alarm, shut_down
 from sequences.supervisor import refuse_if_tripped
 from sequences.wiring import common_phasor
 
@@ -25,17 +26,36 @@ SYNCHRONISING_S = 60.0
 VOLTAGES = ("va", "vb", "vc")
 
 
-def start_safe(bench: Bench, warn: Callable[[str], None]) -> None:
-    """Leaves everything off, with the source prepared and no test impedance in."""
+def _shut_down_if_on(bench: Bench, warn: Callable[[str], None]) -> None:
     states = {
         "source": bench.source.output_is_on,
         "contactor": bench.contactor.is_closed,
         "device": bench.device.is_running,
     }
-    if found_on := [role for role, is_on in states.items() if is_on()]:
+    found_on = []
+    for role, is_on in states.items():
+        # One that does not answer stops the run soon enough, and must not hide the others.
+        with suppress(BenchFault):
+            if is_on():
+                found_on.append(role)
+    if found_on:
         warn(f"The bench was found on ({', '.join(found_on)}). Making it safe first.")
         if problems := shut_down(bench):
-            raise BenchFault(alarm(problems))
+            raise ShutdownFailed(alarm(problems))
+
+
+def identify(bench: Bench, warn: Callable[[str], None]) -> dict[str, str]:
+    """Each instrument's identity. If one cannot be reached, the others are still not left on."""
+    try:
+        return bench.connect()
+    except BenchFault:
+        _shut_down_if_on(bench, warn)
+        raise
+
+
+def start_safe(bench: Bench, warn: Callable[[str], None]) -> None:
+    """Leaves everything off, with the source prepared and no test impedance in."""
+    _shut_down_if_on(bench, warn)
     # A DAQ holds its last value, which the amplifier would put out as DC.
     bench.waveform.zero_output()
     refuse_if_tripped(bench.source)

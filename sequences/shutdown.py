@@ -20,6 +20,10 @@ DEAD_VOLTAGE_PU = 0.05
 DECAY_S = 1.0
 
 
+class ShutdownFailed(BenchFault):
+    """The bench may still be live."""
+
+
 @dataclass
 class Step:
     """Runs on a thread of its own, so that an instrument that hangs cannot keep the others on."""

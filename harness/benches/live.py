@@ -14,12 +14,8 @@ from instruments.errors import BenchFault
 from instruments.roles import Source
 from sequences.power_up import start_safe
 from sequences.session import Recorder, Session
-from sequences.shutdown import alarm
+from sequences.shutdown import ShutdownFailed, alarm
 from sequences.supervisor import SourceTripped, Supervisor, refuse_if_tripped
-
-
-class ShutdownFailed(BenchFault):
-    """The bench may still be live."""
 
 
 @contextmanager

@@ -10,14 +10,14 @@ import tomli_w
 
 from analysis.errors import InputError
 from harness.benches.file import load_bench
-from harness.benches.live import ShutdownFailed, live
+from harness.benches.live import live
 from harness.benches.opening import open_bench
 from harness.benches.signals import handling_signals
 from harness.cli.output import finish, json_option, say
 from harness.runs.recorder import FolderRecorder
 from instruments.roles import VIRTUAL_MARK
-from sequences.power_up import check_at_low_voltage
-from sequences.shutdown import alarm, shut_down
+from sequences.power_up import check_at_low_voltage, identify
+from sequences.shutdown import ShutdownFailed, alarm, shut_down
 
 SERVED = "# Written by `gridbench bench serve`, and valid while that runs.\n"
 
@@ -37,7 +37,7 @@ def command() -> None:
 def check(bench_name: str, as_json: bool) -> None:
     """Verify identities, gain, phase order and voltage sensors at low voltage, with the contactor open."""
     with open_bench(load_bench(bench_name), "bench check", guarded=True) as opened:
-        identities = opened.bench.connect()
+        identities = identify(opened.bench, say)
         with live(opened, FolderRecorder(), say) as session:
             gain = check_at_low_voltage(session)
     virtual = any(VIRTUAL_MARK in identity for identity in identities.values())

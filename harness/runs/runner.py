@@ -24,7 +24,7 @@ from harness.runs.plan import StepPlan, plan_steps
 from harness.runs.recorder import FolderRecorder
 from harness.runs.sequence_file import Sequence
 from instruments.roles import VIRTUAL_MARK
-from sequences.power_up import check_at_low_voltage, connect_device, wind_down
+from sequences.power_up import check_at_low_voltage, connect_device, identify, wind_down
 from sequences.session import Session
 
 LIBRARIES = ("gridbench", "numpy", "scipy", "h5py", "nidaqmx", "pyvisa")
@@ -75,7 +75,7 @@ def execute(
     started = False
     try:
         with open_bench(definition, f"{sequence.name} into {out}", guarded=True) as opened:
-            identities = opened.bench.connect()
+            identities = identify(opened.bench, observer.say)
             if folder is None:
                 provenance = _provenance(sequence, opened, identities)
                 entries = tuple(step.entry for step in sequence.steps)

@@ -199,6 +199,12 @@ def test_a_bench_found_on_is_made_safe_first(run, cli, tmp_path):
             assert served.state().is_off
         assert "found on (source, contactor)" in done.err
 
+        plant.relay_closed = True
+        served.bench.scpi["impedance"].server.refusing = True
+        refused = cli("bench", "check", "--bench", served.file)
+        assert (refused.status, served.state().is_off) == (4, True)
+        assert "instruments.impedance" in refused.err
+
 
 def test_a_line_that_was_cut_short_costs_no_other(tmp_path):
     journal = tmp_path / "journal.jsonl"
