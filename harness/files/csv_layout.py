@@ -155,7 +155,7 @@ def _headings_and_units(
 
     wide = [row for row in above if share(row) >= 0.5 and sum(map(bool, row)) >= min(2, len(numeric))]
     unit_row = next((row for row in reversed(wide) if is_units(row)), [])
-    titles = [row for row in wide if row is not unit_row]
+    titles = [row for row in wide if row is not unit_row and names.key_of(row[0]) not in _UNIT_KEYS]
     if keyed:
         titles = [row for row in titles if names.key_of(row[0]) in _NAME_KEYS or understood(row) > 1]
     # Of several rows of headings, the one that says most; of equals, the nearest to the data.

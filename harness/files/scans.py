@@ -20,6 +20,8 @@ PLAUSIBLE_PU = (0.02, 200)
 # Z-tool's q axis lags d. The same signs convert both ways.
 _ZTOOL_SIGNS = np.array([[1, -1], [-1, 1]])
 _ZTOOL_FIELD = re.compile(r"\(([^()]*j)\)", re.IGNORECASE)
+# Z-tool writes its other 2 by 2 matrices in the same layout. Only the header tells.
+_ZTOOL_NOT_DQ = re.compile(r"""[\s,;"]*f[\s,;"].*(?<![a-z])(alpha|beta|pp|pn|dc)[\s,;"]""", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +94,8 @@ def _read_ztool(path: Path) -> tuple[Floats, Complexes]:
     rows = []
     for place, line in enumerate(small_file_lines(path), 1):
         fields = _ZTOOL_FIELD.findall(line)
+        if axis := _ZTOOL_NOT_DQ.match(f"{line} "):
+            raise InputError(f"{path}, line {place}: a column is {axis[1]!r}, so this is not a dq scan")
         if not fields and not re.search(r"(?i)\dj\b|^\s*\([-+]?\d", line):
             continue
         if len(fields) != 5:

@@ -65,6 +65,13 @@ def test_channels_with_another_clock_are_listed_apart(cli, tmp_path):
     assert found["other_tables"][0]["channels"][0]["name"] == "Heat sink"
 
 
+def test_a_preamble_s_units_are_not_the_headings(cli, tmp_path):
+    head = "Vertical Units,CH1:V CH2:V\nSource,CH1,CH2\nSecond,Volt,Volt\n"
+    path = save(tmp_path / "a.csv", head + "".join(f"{k}e-3,1,2\n" for k in range(40)))
+    found = cli("inspect", path, "--no-plot", "--json").json
+    assert [(each["name"], each["unit"]) for each in found["channels"]] == [("CH1", "Volt"), ("CH2", "Volt")]
+
+
 def test_reference_comtrade_records(cli, reference_data):
     records = json.loads((reference_data / "comtrade" / "expected.json").read_bytes())
     assert len(records) == 6

@@ -88,6 +88,8 @@ def test_judged_against_a_code_given_the_operating_point(cli, tmp_path, tool):
             "line 2: the first field is no frequency",
         ),
         (ztool().replace("(", "[", 5), "line 2: 0 complex numbers"),
+        (ztool().replace("PCC_d\tPCC_q", "alpha\tbeta"), "line 1: a column is 'beta'"),
+        (ztool().replace("PCC_d\tPCC_q", "pp\tpn\tnp\tnn"), "so this is not a dq scan"),
         (imtb().replace("\n-37,", "\n,"), "line 4: 'f' is empty"),
         (imtb().replace("Zdut_dq_21_im", "other"), "needs one column 'Zdut_dq_21_im'"),
         (imtb(np.array([1.0])) + "2" + ",0" * 24, "at 2 Hz has no inverse"),

@@ -86,6 +86,16 @@ def test_a_variable_step_is_resampled_onto_the_true_waveform(tmp_path, monkeypat
     )
 
 
+def test_a_jump_at_a_solver_s_repeated_stamp_does_not_ring(tmp_path):
+    time_s = 0.5 + np.cumsum(STEPS_S["random"])
+    rows = source_behind_impedance(np.insert(time_s, 1500, time_s[1500]), "phase")
+    rows[1501:, 1:] *= 0.8
+    recording = read_recording(write_csv(tmp_path / "a", rows, digits="%.12g"))
+    even_s = recording.start_s + np.arange(len(recording.samples)) / recording.sample_rate_hz
+    truth = source_behind_impedance(even_s, "phase")[:, 1:] * np.where(even_s < time_s[1500], 1, 0.8)[:, None]
+    np.testing.assert_allclose(recording.samples[:], truth, atol=0.03)
+
+
 def test_a_gap_in_a_variable_step_is_not_bridged():
     steps_s = STEPS_S["random"].copy()
     steps_s[1500] = 0.004
