@@ -61,7 +61,7 @@ class System(Protocol):
 def check_names(owner: str, names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
+            nearest = difflib.get_close_matches(name.lower(), list(known), n=1, cutoff=0)[0]
             raise InputError(f"{owner} has no parameter {name!r}; the nearest is {nearest!r}")
 
 

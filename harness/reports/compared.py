@@ -68,6 +68,8 @@ def load_compared(source: Result | str | os.PathLike[str], order: int) -> Compar
         return _from_result(assess_run(RunFolder(folder)), order, label)
     with damage_reported(folder / RESULT, "a result"):
         record = json.loads((folder / RESULT).read_bytes())
+        if "stable" in record:
+            raise InputError(f"{folder}: only the results of runs, analyze and step can be compared")
         if record["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder / RESULT}: format {record['format_version']} needs a newer gridbench")
         return Compared(order, label, record, _scans(record, order, label))

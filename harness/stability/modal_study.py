@@ -19,6 +19,7 @@ from controllers.on_grid import OnGrid
 from harness import builtin, toml_file
 from harness.device_file import load_device
 from harness.json_text import CONVENTIONS
+from harness.stability import FORMAT_VERSION
 from harness.stability.network_file import is_case, load_network
 
 # In a larger system the JSON leaves out the states that take no real part.
@@ -133,6 +134,7 @@ class ModalStudy:
         linear, network = self.found.linearisation, self.system if isinstance(self.system, Network) else None
         modes = [mode_dict(mode) for mode in self.found.modes]
         result = {
+            "format_version": FORMAT_VERSION,
             "name": self.system.name,
             "stable": self.stable,
             "modes": modes,

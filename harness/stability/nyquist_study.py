@@ -16,6 +16,7 @@ from analysis.stability.margins import Limit, Margins, loci, margins, non_passiv
 from analysis.stability.nyquist import Encirclement, encirclement
 from harness.files.scans import PLAUSIBLE_PU
 from harness.json_text import CONVENTIONS
+from harness.stability import FORMAT_VERSION
 from harness.stability.scan_source import Source, read_source
 
 ASSUMPTIONS = (
@@ -153,6 +154,7 @@ class NyquistStudy:
     def to_dict(self) -> dict[str, Any]:
         found, weakest = self.margins, self.weakest
         return {
+            "format_version": FORMAT_VERSION,
             "stable": self.stable,
             "distance": found.at_tones.value,
             "frequency_hz": found.at_tones.frequency_hz,

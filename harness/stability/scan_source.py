@@ -50,7 +50,8 @@ def read_source(name: str | Path, format: str | None = None, step: int | None = 
     scan = read_scan(path, format)
     if scan.rating and scan.stored:
         admittance = _merged(str(name), [scan.stored])
-        return Source(admittance, scan.rating.impedance_ohm, scan.rating.f0_hz, scan.stored.operating_point)
+        rating, point = scan.rating, scan.stored.operating_point
+        return Source(admittance, rating.impedance_ohm, rating.f0_hz, point, scan.virtual)
     return Source(Admittance(str(name), scan.frequency_hz, scan.admittance_s), 1.0)
 
 

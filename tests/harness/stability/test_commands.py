@@ -44,6 +44,8 @@ def test_a_region(cli):
     outcome = cli("modes", "gfl-paper", *sweeps, "--out", "out", "--json")
     assert outcome.json["region"]["stable"] == [[True, True, True, False], [True, False, False, False]]
     assert json.loads(Path("out/result.json").read_text(encoding="utf-8")) == outcome.json
+    assert outcome.json["format_version"] == 1
+    assert "analyze and step can be compared" in cli("report", "out", "out").err
 
 
 def test_a_network_report(cli):
@@ -60,6 +62,7 @@ def test_a_network_report(cli):
         (["modes", "ieee39"], "Did you mean ieee39-"),
         (["modes", "gfm-reference", "--set", "mp=0,02"], "Write a decimal point"),
         (["modes", "gfm-reference", "--set", "kpvv=1"], "no parameter 'kpvv'"),
+        (["modes", "gfm-reference", "--set", "MP=1"], "the nearest is 'mp'"),
         (["modes", "gfm-reference", "--sweep", "mp=1"], "NAME=FROM:TO"),
         (["modes", "gfm-reference", "--scr", 1, "--set", "p_ref_pu=2"], "no operating point"),
         (["modes", "ieee39-a", "--operating-point", "1,1,0"], "has its own dispatch"),
@@ -131,6 +134,8 @@ def test_a_users_model_through_the_virtual_bench_to_a_verdict(cli):
     assert cli("run", "stability", "--bench", "virtual", "--device", path, "--out", "run").status == 0
     scanned, exact = (study_nyquist(device, scr=2, compensation=0.5) for device in ("run", path))
     assert scanned.virtual
+    exported = cli("export", "run", "--format", "mat", "--json").json["files"][0]
+    assert study_nyquist(exported, scr=2).virtual
     assert scanned.device.frequency_hz[-1] > 1990
     assert (
         scanned.stable
