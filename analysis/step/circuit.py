@@ -46,10 +46,14 @@ def _fit_real(columns: Complexes, target: Complexes) -> tuple[Floats, float]:
     return weights, float(np.linalg.norm(target - weights @ columns))
 
 
-def element_of(transient: Transient) -> Element:
+def first_move(transient: Transient) -> Jump:
     """Anywhere along a chain of inductors, the voltage first moves the way that the source's did."""
     voltage, _, span = _changes(transient, cycles=0.15)
-    return Jump.from_ratio(1 + voltage[span].mean() / transient.initial(transient.voltage_pu)).element
+    return Jump.from_ratio(1 + voltage[span].mean() / transient.initial(transient.voltage_pu))
+
+
+def element_of(transient: Transient) -> Element:
+    return first_move(transient).element
 
 
 def fit_source(transient: Transient, impedance_pu: complex | None = None) -> SourceFit:

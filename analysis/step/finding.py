@@ -1,6 +1,7 @@
 """Finds the jump in a recording, and takes out the ripple that was there before it."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -109,9 +110,11 @@ def _frequency_hz(time_s: Floats, voltage: Complexes, guess_hz: float) -> float:
     return guess_hz + float(np.angle(np.vdot(earlier, turning[later]))) / (2 * np.pi * lag_s)
 
 
-def _locate(name: str, voltage: Complexes, step_s: float, grid_hz: float) -> tuple[float, float, int]:
+def _locate(
+    name: str, voltage: Complexes, step_s: float, grid_hz: float, may_skip: bool = True
+) -> tuple[float, float, int]:
     """In samples: where the first jump starts, how long it takes, and where the next one ends the record."""
-    width, cycle = max(2, round(_EDGE_S / step_s)), 1 / (grid_hz * step_s)
+    width, cycle = max(3, round(_EDGE_S / step_s)), 1 / (grid_hz * step_s)
     index = np.arange(len(voltage))
     mean = moving_average(voltage, width)
     # At each sample: the mean from there on, less the mean up to there.
@@ -126,18 +129,34 @@ def _locate(name: str, voltage: Complexes, step_s: float, grid_hz: float) -> tup
     last = int(off[0]) - 3 * width if len(off) else len(index)
     valid = (index > np.argmax(live) + cycle + width) & (index < last - width) & live
     height[~valid] = 0
-    floor = max(_SMALLEST_JUMP_PU, 6 * float(np.median(height[valid]))) if valid.any() else np.inf
+    # A device may ring for most of the record, so the noise is also judged by what comes before.
+    before = valid & (index < np.argmax(height >= height.max() / 4))
+    noise = [float(np.median(height[part])) for part in (valid, before) if part.sum() > cycle / 2]
+    floor = max(_SMALLEST_JUMP_PU, 6 * min(noise, default=np.inf))
     if height.max() < floor:
         raise InputError(f"{name}: no jump of the voltage stands out from the noise after the first cycle")
 
-    first = int(np.argmax(height >= max(floor, height.max() / 4)))
-    top = first + int(np.argmax(height[first : first + round(cycle / 2)]))
+    least = max(floor, height.max() / 4)
+    first = int(np.argmax(height >= least))
+    # Only the first edge times the jump. A taller one soon after it is ringing, or a glitch.
+    lobe = height[first : first + round(cycle / 2)]
+    top = first + int(np.argmax(lobe * np.minimum.accumulate(lobe > least / 2)))
     rise = top - int(np.argmax(height[top::-1] < height[top] / 2))
     fall = top + int(np.argmax(height[top:] < height[top] / 2))
-    if not valid[rise] or abs(earlier[top]) > abs(edge[top]):
+    # Of the edges here, a cycle earlier and a cycle on, the one that is unlike the others is the jump.
+    ripple = np.interp(top + cycle, index, edge)
+    if not valid[rise] or abs(earlier[top] - ripple) > abs(edge[top] - ripple):
+        # A simulation starts up before its test. Look again from where it has been calm for a cycle.
+        loud = np.flatnonzero(height >= floor)
+        if may_skip and len(calm := loud[:-1][np.diff(loud) > cycle]):
+            with suppress(InputError):
+                onset, slew, end = _locate(name, voltage[calm[0] :], step_s, grid_hz, may_skip=False)
+                return onset + calm[0], slew, end + calm[0]
         raise InputError(f"{name}: the voltage jumps too early; over a cycle of steady state must come first")
     half_up = float(np.interp(height[top] / 2, height[rise : rise + 2], [rise, rise + 1]))
-    later = np.flatnonzero((height > max(floor, 0.6 * height[top])) & (index > fall + 1.25 * cycle))
+    # The next jump comes out of a calm, unlike the ringing that this one sets off.
+    tall = np.flatnonzero(height > max(floor, 6 * max(noise), 0.6 * height[top]))
+    later = tall[(np.diff(tall, prepend=0) > cycle / 2) & (tall > fall + 1.25 * cycle)]
     end = int(later[0]) - width if len(later) else last
     return half_up + width / 2, max(0.0, fall - 1 - half_up - width), end
 

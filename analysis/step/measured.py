@@ -4,7 +4,7 @@ import cmath
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from analysis.checks import Check
 from analysis.codes import Requirement, StepMethod
 from analysis.recording import SensorTolerances
 from analysis.step.circuit import SourceFit, behind_another, element_of, fit_source
-from analysis.step.criteria import show, show_impedance
+from analysis.step.criteria import show_impedance, show_reading
 from analysis.step.outcome import Outcome, evaluate
 from analysis.step.transient import Jump, Transient
 from analysis.verdict import dispatch_doubts
@@ -92,9 +92,18 @@ class MeasuredStep:
     def outcome(self, **changes: float | str) -> Outcome:
         """Optionally with other values of the method's fields."""
         jump, method = self.jump, self.method.model_copy(update=changes)
+        allowing = partial(evaluate, self._views, self.terminals, jump, method, self.tolerances)
         # What is not linear in a response grows with the jump, in radians or as a share.
-        jump_share = abs(jump.size_pu - self.requirement.jump_pu) if self.requirement else 0.0
-        return evaluate(self._views, self.terminals, jump, method, self.tolerances, jump_share)
+        wanted_pu = self.requirement.jump_pu if self.requirement else jump.size_pu
+        outcome = allowing(abs(abs(jump.size_pu) - abs(wanted_pu)))
+        # A limit binds in both directions, so a fail stands. A pass must also hold the code's way.
+        if self._is_reversed and outcome.verdict != "fail":
+            return allowing(abs(jump.size_pu - wanted_pu))
+        return outcome
+
+    @property
+    def _is_reversed(self) -> bool:
+        return self.requirement is not None and self.jump.size * self.requirement.jump < 0
 
     def window_study(self) -> list[Outcome]:
         windows_s = {cycles * self.transient.cycle_s for cycles in _WINDOWS_CYCLES}
@@ -111,6 +120,13 @@ class MeasuredStep:
         late_pu = trace.change_pu[trace.time_s > max(trace.end_s * 0.75, trace.peak_within_s)]
         if outcome.verdict == "pass" and len(late_pu) and np.ptp(late_pu) > 2 * abs(trace.peak_pu.high):
             doubts.append("the oscillation after the jump does not die away")
+        if outcome.verdict == "pass" and self._is_reversed and self.jump.kind == "phase":
+            current_pu = self.transient.current_pu
+            if (mirrored_pu := abs(2 * self.transient.initial(current_pu) - current_pu).max()) > 1:
+                doubts.append(
+                    f"a jump the code's way would draw about {mirrored_pu:.2f} pu, "
+                    "where a current limit may act"
+                )
         return tuple(doubts)
 
     def check(self, code_name: str, requirement: Requirement) -> Check:
@@ -118,12 +134,15 @@ class MeasuredStep:
         verdict = "inconclusive" if doubts else outcome.verdict
         worst = min(outcome.criteria, key=lambda criterion: criterion.margin_db)
         sentences = [*doubts, outcome.summary]
-        if not math.isclose(self.jump.size, requirement.jump, rel_tol=0.02):
+        if not math.isclose(abs(self.jump.size), abs(requirement.jump), rel_tol=0.02):
             sentences.append(f"the limits are scaled to the jump of {self.jump}")
+        if self._is_reversed:
+            spare = "" if verdict == "fail" else ", so a pass needs more to spare"
+            sentences.append(f"the jump of {self.jump} goes the other way than the code's{spare}")
         other = self.outcome(rise_to="required" if requirement.rise_to == "peak" else "peak")
         if not doubts and other.verdict != outcome.verdict:
             peak = "required" if requirement.rise_to == "peak" else "measured"
-            rise = show("rise_s", other.figures["rise_s"].value)
+            rise = show_reading("rise_s", other.figures["rise_s"])
             sentences.append(
                 f"read to 90 % of the {peak} peak, the rise is {rise}, which gives {other.verdict}"
             )

@@ -11,7 +11,7 @@ from analysis.estimation import estimate_response
 from analysis.rating import Rating
 from analysis.recording import Recording, SensorTolerances
 from analysis.response import Response
-from analysis.step.circuit import element_of
+from analysis.step.circuit import first_move
 from analysis.step.finding import find_transient
 from analysis.step.measured import MeasuredStep
 from analysis.step.transient import KINDS
@@ -96,7 +96,13 @@ def assess_jump(
             f"a jump of {jump:g} is out of range: give degrees or per cent, within 90 and not zero"
         )
     transient = find_transient(recording, rating)
-    element = element_of(transient)
+    moved = first_move(transient)
+    element = moved.element
+    if jump is not None and jump * moved.size < 0:
+        raise InputError(
+            f"{recording.name}: the voltage's {moved.kind} {'falls' if moved.size < 0 else 'rises'}, "
+            f"which does not fit --jump {jump:+g}. Give it with its sign: --jump {-jump:+g}"
+        )
     method = code.requirement(element) if code else StepMethod()
     if method is None:
         raise InputError(

@@ -203,6 +203,51 @@ def test_switching_on_and_off_is_not_the_jump():
     assert judge(recorded(vectors, before_s=0.3), ERCOT_Q).verdict == "pass"
 
 
+def test_a_simulation_s_start_up_is_not_the_jump():
+    def vectors(time_s):
+        return np.array(prescribed(first_order(0.1j), 1.0, 0, -3)(time_s)) * np.clip(6 + 20 * time_s, 0, 1)
+
+    assert find_transient(recorded(vectors, before_s=0.3), RATING).jump_at_s == pytest.approx(0.3, abs=2e-4)
+
+
+@pytest.mark.parametrize("size", [-3, 3])
+def test_harmonics_that_work_against_the_jump_do_not_hide_it(size):
+    for turn in np.arange(8) / 8:
+
+        def vectors(time_s, turn=turn):
+            voltage, current = prescribed(GOOD, 1.0, 0, size)(time_s)
+            return voltage + 0.02 * np.exp(2j * np.pi * (turn - 360 * time_s)), current
+
+        assert find_transient(recorded(vectors), RATING).jump_at_s == pytest.approx(0.15, abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    "after",
+    [lambda t: 0.6 * (abs(t - 0.005) < 3e-4), lambda t: 0.08 * np.sin(650 * t) * (t > 0.002)],
+    ids=["a taller glitch", "ringing to the end"],
+)
+def test_what_follows_the_jump_does_not_move_or_hide_it(after):
+    def vectors(time_s):
+        voltage, current = prescribed(GOOD)(time_s)
+        return voltage + after(time_s), current
+
+    assert find_transient(recorded(vectors), RATING).jump_at_s == pytest.approx(0.15, abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("peak_pu", "verdict", "words"),
+    [
+        (0.18, "fail", "goes the other way"),
+        (0.25, "inconclusive", "needs more to spare"),
+        (0.4, "pass", "goes the other way"),
+        (0.6, "inconclusive", "a current limit may act"),
+    ],
+)
+def test_a_jump_the_other_way_fails_as_it_is_and_passes_only_with_room(peak_pu, verdict, words):
+    check = judge(recorded(prescribed(first_order(-peak_pu), phase_deg=10)))
+    assert (check.verdict, words in check.reason) == (verdict, True)
+
+
 def test_switching_ripple_behind_an_impedance_leaves_a_clear_pass_standing():
     def vectors(time_s):
         voltage, current = prescribed(first_order(0.35, 0.003, 0.08), 0.485 - 0.08j)(time_s)

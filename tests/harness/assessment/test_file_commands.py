@@ -113,6 +113,7 @@ def test_a_user_s_code_is_judged_and_its_text_stays_text(cli, jump):
         (["analyze", "SCAN", *BASES, "--operating-point", "1,1,0"], "does not apply"),
         (["step", "JUMP", *BASES, "--code", "aemo"], "magnitude jump"),
         (["step", "JUMP", *BASES, "--jump", 0], "out of range"),
+        (["step", "JUMP", *BASES, "--jump", 3], "with its sign: --jump -3"),
         (["step", "JUMP", *BASES, "--window", 5], "window_s"),
         (["step", "JUMP", *BASES, "--reactance", 0.2], "entsoe"),
         (["step", "JUMP", *BASES, "--v-base", 48000], "--v-base"),
