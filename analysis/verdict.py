@@ -147,8 +147,8 @@ def _decide(curve: MarginCurve) -> tuple[Verdict, str]:
         return "pass", f"at least {margin_db[worst]:.2f} dB over the envelope, which is closest {where}"
     if curve.hidden[weakest] > 3 * curve.measured[weakest]:
         return "inconclusive", (
-            f"the tones around {curve.frequency_hz[weakest]:.3g} Hz are too far apart to rule out a dip "
-            "under the envelope: add tones there"
+            f"the tones around {curve.frequency_hz[weakest]:.3g} Hz are too far apart, or too noisy, to rule "
+            "out a dip under the envelope: add tones there, or record for longer"
         )
     return "inconclusive", f"the margin of {margin_db[worst]:+.2f} dB {where} is within its uncertainty"
 

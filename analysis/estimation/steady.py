@@ -14,6 +14,7 @@ from analysis.exponentials import project
 # The parts of a recording that are tried in turn as its steady part.
 _SEEDS = ((0.4, 1.0), (0.0, 1.0), (0.2, 1.0), (0.3, 0.8), (0.7, 1.0))
 _SHORT_SAMPLES = 20_000
+_FEWEST_MOVING = 200
 
 
 def _chunk_power(signal: Floats, size: int) -> Floats:
@@ -47,9 +48,25 @@ def _on_bins_hz(baseband: Baseband, recorded_s: float) -> Floats:
     return tones_hz
 
 
+def _moving(baseband: Baseband) -> tuple[int, int]:
+    """The longest run of rows in which the voltage is never at rest, as it is before and after the tones."""
+    count, size = len(baseband), len(baseband) // 16
+    voltage = fit_lines(aligned(baseband, NO_TONES), NO_TONES).residual[:, :2]
+    sums = np.cumsum(np.vstack([[0, 0], voltage]), axis=0)
+    variance = _chunk_power(voltage, size) - ((sums[size:] - sums[:-size]) ** 2).sum(axis=1) / size**2
+    rests = np.r_[-size, np.flatnonzero(variance < np.quantile(variance, 0.8) / 20), count]
+    longest = np.diff(rests).argmax()
+    start, stop = int(rests[longest]) + size, int(rests[longest + 1])
+    return (start, stop) if stop - start > max(count / 5, _FEWEST_MOVING) else (0, count)
+
+
 def _starts(baseband: Baseband, expected_hz: Floats, recorded_s: float) -> Iterator[tuple[slice, Floats]]:
     """Where to look, and which tones to start from."""
-    seeds = [slice(int(begin * len(baseband)), int(end * len(baseband))) for begin, end in _SEEDS]
+    seeds = [
+        slice(start + int(begin * (stop - start)), start + int(end * (stop - start)))
+        for start, stop in dict.fromkeys([_moving(baseband), (0, len(baseband))])
+        for begin, end in _SEEDS
+    ]
     # Tones that the recording is too short for are not all in it: it is one of a sweep.
     resolving = [seed for seed in seeds if closest_hz(expected_hz) * baseband[seed].duration_s > 0.9]
     if 0 < len(expected_hz) <= MOST_LINES and resolving:

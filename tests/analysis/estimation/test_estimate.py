@@ -30,6 +30,7 @@ def in_sigmas(response):
         {"grid_hz": 50.41, "dirty": True},
         {"transient_pu": 0.5},
         {"playing_s": (2.6, 9)},
+        {"playing_s": (1, 6), "duration_s": 12, "rate_hz": 1000},
         {"skew_s": tuple(np.arange(6) * 6e-5)},
     ],
     ids=str,
