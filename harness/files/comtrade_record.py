@@ -129,7 +129,7 @@ def _parse(path: Path, lines: list[str]) -> Any:
         config.read("\n".join(_tidied(lines, analog, status)))
     except InputError:
         raise
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, TypeError) as error:
         raise InputError(f"{path}: not a valid COMTRADE configuration: {error}") from error
     if not config.sample_rates:
         raise InputError(f"{path}: not a valid COMTRADE configuration: it has no sample rate")

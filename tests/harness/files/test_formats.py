@@ -212,3 +212,11 @@ def test_our_own_capture_keeps_its_labels_and_range_under_options(tmp_path):
     np.testing.assert_allclose(recording.samples[:], ROWS[:, 1:] * [1, 1, 1, -2, -2, -2], atol=1e-3)
     assert recording.labels == {"period_s": 1}
     assert recording.full_scale == (1000, 1000, 1000, 2000, 2000, 2000)
+
+
+def test_a_configuration_whose_lines_are_out_of_step_is_refused(tmp_path):
+    tools.write_comtrade(tmp_path / "a", tools.capture(duration_s=0.05))
+    path = tmp_path / "a.cfg"
+    path.write_bytes(path.read_bytes().replace(b"\n60\r\n1\r", b"\n60\r\n-1\r"))
+    with pytest.raises(InputError, match="not a valid COMTRADE configuration"):
+        read_recording(path)
