@@ -15,6 +15,8 @@ MOST_MOVES = 40
 # Power is steady when it changes by less than this from one window to the next.
 STEADY_PU = 0.004
 SETTLING_S = 20.0
+# A controller may take this long to act on a new reference.
+RESPONSE_S = 3.0
 FIRST_CURRENT_PU = 0.2
 # How far the measured power may be from what the device was told, before a sensor is blamed.
 POWER_AGREEMENT = 0.15
@@ -112,7 +114,13 @@ class Dispatcher:
 
     def _move(self, change: Floats, before: Phasors, steady_pu: float = STEADY_PU) -> Phasors:
         self._set(self._references + change)
-        after = self._settle(steady_pu)
+        expected_pu = abs(complex(change[0], self._slopes @ change))
+        deadline_s = self._session.bench_time_s + RESPONSE_S
+        # Or the wait for the device to act would pass for rest.
+        while abs((stirred := self._session.measure()).power - before.power) < expected_pu / 20:
+            if self._session.bench_time_s > deadline_s:
+                break
+        after = self._settle(steady_pu, stirred)
         # Broyden's update. The surprise goes mostly to the reactive slope, which is the less known.
         weights = change * np.array([1.0, (3 * self._slopes[1]) ** 2])
         if weights @ change > (3 * TOLERANCE_PU) ** 2:
@@ -128,9 +136,9 @@ class Dispatcher:
             self._device.set_references(float(references[0]), float(references[1]))
         self._references = references
 
-    def _settle(self, steady_pu: float = STEADY_PU) -> Phasors:
+    def _settle(self, steady_pu: float = STEADY_PU, latest: Phasors | None = None) -> Phasors:
         deadline_s = self._session.bench_time_s + SETTLING_S
-        recent = [self._session.measure(), self._session.measure()]
+        recent = [latest or self._session.measure(), self._session.measure()]
         while self._session.bench_time_s < deadline_s:
             recent = [*recent[-2:], self._session.measure()]
             first, second, third = (measured.power for measured in recent)

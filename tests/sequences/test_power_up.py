@@ -87,6 +87,20 @@ def test_the_trim_finds_the_weak_design_s_high_voltage_reference(open_virtual):
     assert stand_ins.state().is_off
 
 
+def test_the_trim_waits_for_a_controller_that_acts_late(open_virtual, monkeypatch):
+    opening, stand_ins = open_virtual()
+    plant = stand_ins.plant
+    act = plant.converter.set_references
+    monkeypatch.setattr(
+        plant.converter, "set_references", lambda *told: plant.call_at(plant.time_s + 1, lambda: act(*told))
+    )
+    with opening as session:
+        check_at_low_voltage(session)
+        connect_device(session).prepare(0.5, 0.1, 0j)
+        session.wait(2)
+        assert session.measure().power == pytest.approx(0.5 + 0.1j, abs=0.015)
+
+
 @pytest.mark.parametrize("kind", ["power", "controller"])
 def test_the_test_impedance_is_confirmed_by_measurement(open_virtual, kind):
     opening, _ = open_virtual(kind=kind, source_impedance_pu=[0.01, 0.05])
