@@ -190,5 +190,5 @@ def test_the_reference_capture_in_every_format(cli, tmp_path, stiff, kind, recor
         result = cli("analyze", *paths, *tools.BASES, "--json", *tones).json
         np.testing.assert_allclose(result["frequency_hz"], expected["frequency_hz"], rtol=1e-5)
         error = tools.worst_error(tools.jacobian_of(result), tools.jacobian_of(expected))
-        record_property("with tones" if tones else "without", error)
+        record_property("with tones" if tones else "without", float(error))
         assert error < (5e-3 if "16-bit" in kind else 1e-3)
