@@ -1,5 +1,6 @@
 """What a release has stored keeps opening."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -30,3 +31,11 @@ def test_a_newer_or_damaged_run_is_refused(cli):
 
 def test_a_schedule_s_history_of_format_1():
     assert [entry["outcome"] for entry in read_history(DATA / "schedule-v1")] == ["pass"]
+
+
+@pytest.mark.parametrize("command", [["modes", "gfm-reference"], ["nyquist", "gfm-reference", "--scr", "3"]])
+def test_a_stability_result_keeps_the_keys_of_format_1(cli, command):
+    stored = json.loads(gzip.decompress((DATA / f"{command[0]}-v1.json.gz").read_bytes()))
+    now = cli(*command, "--json").json
+    assert set(stored) <= set(now)
+    assert (now["format_version"], now["stable"]) == (stored["format_version"], stored["stable"])
