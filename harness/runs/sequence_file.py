@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from analysis.codes import Code, Element, Requirement
 from analysis.errors import InputError
@@ -37,8 +37,9 @@ Values = Annotated[
 
 
 class StepKeys(Settings):
-    """What every kind of step has."""
+    """What every kind of step has. The other keys are its procedure's."""
 
+    model_config = ConfigDict(extra="allow")
     kind: Literal["scan", "step", "impedance-sweep", "pll-trial", "python"]
     name: str = ""
     code: str | None = None
@@ -108,15 +109,15 @@ def sequence_from(table: Mapping[str, Any], path: Path) -> Sequence:
 def _read_step(
     table: Mapping[str, Any], path: Path, where: str, inputs: dict[str, bytes]
 ) -> tuple[StepKeys, Procedure]:
-    common = {key: value for key, value in table.items() if key.lower() in StepKeys.model_fields}
-    own = {key: value for key, value in table.items() if key not in common}
-    keys = toml_file.validate(StepKeys, common, path, where)
+    keys = toml_file.validate(StepKeys, table, path, where)
+    own = dict(keys.model_extra or {})
     kind: type[Procedure] = pkgutil.resolve_name(PROCEDURES[keys.kind])
     toml_file.refuse_unknown(own, [*StepKeys.model_fields, *kind.model_fields], path, where)
     try:
         if kind is CustomStep and isinstance(own.get("function"), str):
             own["function"], source = load_function(own["function"], path.parent)
-            inputs[f"{len(inputs) + 1}-{file_name(source.stem)}.py"] = source.read_bytes()
+            if (content := source.read_bytes()) not in inputs.values():
+                inputs[f"{len(inputs) + 1}-{file_name(source.stem)}.py"] = content
     except InputError as error:
         raise InputError(f"{path}: {where}.function: {error}") from error
     procedure = toml_file.validate(kind, own, path, where)

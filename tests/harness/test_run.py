@@ -11,6 +11,7 @@ import pytest
 from harness.assessment import writing
 from harness.journal import append_event, read_events
 from harness.run_folder import RunFolder
+from harness.runs.sequence_file import load_sequence
 from tests.support.served_bench import QUICK_SCAN, served_bench, virtual_bench_file, write_toml
 
 STEPS = """
@@ -115,6 +116,13 @@ def test_bad_input_is_refused_in_one_line_before_any_connection(run, no_network,
     assert message in refused.err
     assert refused.err.count("\n") == 1
     assert not Path("out").exists()
+
+
+def test_a_step_s_keys_are_read_as_in_any_table_and_its_file_is_kept_once(run, tmp_path):
+    steps = [python("refute", **{"P-pu": 0.3, "on-failure": "stop"}), python("crash")]
+    sequence = load_sequence(write_toml(tmp_path / "two.toml", {"steps": steps}))
+    assert (sequence.steps[0].entry.p_pu, sequence.steps[0].on_failure) == (0.3, "stop")
+    assert sorted(sequence.inputs) == ["1-steps.py", "sequence.toml"]
 
 
 def test_a_user_s_step_is_recorded_with_what_was_run(run):
