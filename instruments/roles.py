@@ -19,6 +19,10 @@ Role = Literal["source", "waveform", "acquisition", "test_impedance", "contactor
 VIRTUAL_MARK = "VIRTUAL"
 
 
+def any_virtual(*identities: str) -> bool:
+    return any(VIRTUAL_MARK in identity for identity in identities)
+
+
 @runtime_checkable
 class Instrument(Protocol):
     """What every driver has. Making one opens no connection, and refuses a rating it cannot serve."""

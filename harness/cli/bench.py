@@ -15,7 +15,7 @@ from harness.benches.opening import open_bench
 from harness.benches.signals import handling_signals
 from harness.cli.output import finish, json_option, say
 from harness.runs.recorder import FolderRecorder
-from instruments.roles import VIRTUAL_MARK
+from instruments.roles import any_virtual
 from sequences.power_up import check_at_low_voltage, identify
 from sequences.shutdown import ShutdownFailed, alarm, shut_down
 
@@ -40,7 +40,7 @@ def check(bench_name: str, as_json: bool) -> None:
         identities = identify(opened.bench, say)
         with live(opened, FolderRecorder(), say) as session:
             gain = check_at_low_voltage(session)
-    virtual = any(VIRTUAL_MARK in identity for identity in identities.values())
+    virtual = any_virtual(*identities.values())
     finish(
         {"ok": True, "identities": identities, "gain": gain, "virtual": virtual},
         as_json,

@@ -13,7 +13,7 @@ from harness.benches.file import BenchDefinition
 from harness.pll.target import open_target
 from instruments.dsp.driver import Dsp
 from instruments.errors import BenchFault
-from instruments.roles import VIRTUAL_MARK
+from instruments.roles import any_virtual
 from instruments.rt_box.driver import RtBox
 from sequences.bench import Bench
 
@@ -136,7 +136,7 @@ def rt_box_load(bench: Bench, models: Sequence[Path]) -> RtBoxLoad | None:
         if models:
             raise InputError("--rt-box-models needs a bench with an RT Box")
         return None
-    stand_in = VIRTUAL_MARK in box.connect()
+    stand_in = any_virtual(box.connect())
     if not models:
         running = box.link.model_state() == "running"
         return RtBoxLoad(stand_in, max(box.cpu_load_percent(), default=None) if running else None)

@@ -23,7 +23,7 @@ from harness.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
 from harness.runs.plan import StepPlan, plan_steps
 from harness.runs.recorder import FolderRecorder
 from harness.runs.sequence_file import Sequence
-from instruments.roles import VIRTUAL_MARK
+from instruments.roles import any_virtual
 from sequences.power_up import check_at_low_voltage, connect_device, identify, wind_down
 from sequences.session import Session
 
@@ -173,7 +173,7 @@ def _provenance(sequence: Sequence, opened: OpenBench, identities: dict[str, str
         bench=definition.name,
         device=definition.device_name,
         notes=definition.file.notes,
-        virtual=any(VIRTUAL_MARK in identity for identity in identities.values()),
+        virtual=any_virtual(*identities.values()),
         rating=definition.file.rating,
         tolerances=definition.file.sensors,
         identities=identities,

@@ -109,7 +109,6 @@ class Plant:
             self.converter.set_running(running)
 
     def set_references(self, p_pu: float, reactive_pu: float) -> None:
-        self.references_pu = (p_pu, reactive_pu)
         self.converter.set_references(p_pu, reactive_pu)
 
     def reset_references(self) -> None:
