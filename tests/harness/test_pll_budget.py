@@ -5,13 +5,11 @@ from pathlib import Path
 import pytest
 
 import harness
-from controllers.pll import toolchain
 from controllers.pll.protocol import Counter, Status
 from harness import builtin
 from harness.pll.budget import Budget, measure_budget
 from instruments.dsp.driver import DspSettings
-
-needs_tools = pytest.mark.skipif(bool(toolchain.missing_tools()), reason="needs the extra `firmware`")
+from tests.support.platforms import needs_compiler
 
 
 def bench_with(budget):
@@ -20,7 +18,7 @@ def bench_with(budget):
     return "bench.toml"
 
 
-@needs_tools
+@needs_compiler
 def test_budget_meets_its_targets_and_marks_what_is_not_real(cli):
     models = "without.elf", "with.elf"
     for name in models:
@@ -38,7 +36,7 @@ def test_budget_meets_its_targets_and_marks_what_is_not_real(cli):
     assert found["rt_box"]["with_tuner_percent"] > 0
 
 
-@needs_tools
+@needs_compiler
 def test_a_budget_between_the_instructions_and_the_low_bound_fails(cli):
     outcome = cli("pll", "budget", "--bench", bench_with("share = 0.025"), "--json")
     assert outcome.json["worst_sample_instructions"] < 250 < outcome.json["worst_sample_cycles_low"]
@@ -46,7 +44,7 @@ def test_a_budget_between_the_instructions_and_the_low_bound_fails(cli):
     assert "may take 250" in outcome.json["overruns"][0]
 
 
-@needs_tools
+@needs_compiler
 def test_wait_states_can_leave_it_inconclusive_which_the_pytest_helper_does_not_pass(cli):
     with pytest.raises(AssertionError, match=r"INCONCLUSIVE: the whole interrupt takes \d+ to \d+ cycles"):
         harness.assert_budget(bench_with("flash_wait_states = 2"), step=120, update=1500, sample=220)

@@ -17,9 +17,9 @@ from harness.assessment.injection import assess_trial
 from harness.capture_file import read_log
 from harness.pll.files import design_text, load_design
 from instruments.virtual import dsp as virtual_dsp
+from tests.support.platforms import needs_compiler
 
 SAMPLES = Path(__file__).parents[1] / "data" / "pll"
-needs_tools = pytest.mark.skipif(bool(toolchain.missing_tools()), reason="needs the extra `firmware`")
 
 
 def write(name, text):
@@ -129,7 +129,7 @@ def test_compare_reports_eight_plls(cli):
     assert Path(outcome.json["report"]).read_text(encoding="utf-8").count("<img") == 6
 
 
-@needs_tools
+@needs_compiler
 def test_build_makes_an_arm_image_and_keeps_a_users_edits(cli):
     image = Path(cli("pll", "build", "--json").json["image"])
     assert image.read_bytes()[:4] + image.read_bytes()[18:20] == b"\x7fELF\x28\0"
@@ -175,7 +175,7 @@ def test_the_sweep_finds_the_5_mh_grid_with_no_compiler(cli, no_compiler, bench,
         assert np.linalg.norm(matrix - truth) < 0.02 * np.linalg.norm(truth)
 
 
-@needs_tools
+@needs_compiler
 def test_the_emulated_dsp_holds_the_papers_injection_on_the_bench(cli):
     outcome = cli(
         "run", step_file("pll-trial", "duration_s = 2"), "--bench", "virtual-gfl", "--out", "run", "--json"

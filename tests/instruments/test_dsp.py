@@ -10,16 +10,14 @@ from controllers.grid_following.model import GRID_FOLLOWING
 from controllers.pll import protocol
 from controllers.pll import words as w
 from controllers.pll.design import default_design
-from controllers.pll.toolchain import missing_tools
 from instruments.dsp.driver import TELEMETRY_CHANNELS, Dsp, DspSettings
 from instruments.errors import BenchFault
 from instruments.limits import Limits
 from instruments.virtual.dsp import VirtualDsp
+from tests.support.platforms import needs_compiler
 
 NEW = default_design().with_tuning(ki_max=150)
-EMULATOR = pytest.param(
-    "emulator", marks=pytest.mark.skipif(bool(missing_tools()), reason="needs `firmware`")
-)
+EMULATOR = pytest.param("emulator", marks=needs_compiler)
 on_both = pytest.mark.parametrize("engine", [EMULATOR, "twin"])
 
 

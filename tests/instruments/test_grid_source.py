@@ -10,6 +10,7 @@ import pytest
 
 from analysis.stimulus import MAX_TONES, Stimulus, Tones
 from instruments.rt_box.model import STIMULUS_WIDTH, stimulus_values
+from tests.support.platforms import NO_COMPILER
 
 STEP_S = 10e-6
 PLAYER = """
@@ -42,7 +43,8 @@ int main(void) {
 @pytest.fixture(scope="module")
 def play(tmp_path_factory):
     """Takes (steps, stimulus) pairs. Each row has three voltages, the counter and the step's sines."""
-    pytest.importorskip("ziglang")
+    if NO_COMPILER:
+        pytest.skip(NO_COMPILER)
     folder = tmp_path_factory.mktemp("grid_source")
     (folder / "player.c").write_text(PLAYER, encoding="utf-8")
     include = f"-I{Path(__file__).parents[2] / 'examples' / 'rt-box'}"

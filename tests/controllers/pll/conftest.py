@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from controllers.pll.toolchain import C_FLAGS, SOURCES
+from tests.support.platforms import NO_COMPILER
 
 
 @pytest.fixture(scope="session")
@@ -14,8 +15,9 @@ def run_on_host(tmp_path_factory):
     """The C sources under the undefined-behaviour sanitizer, which ends the program at its first finding."""
     if shutil.which("gcc") and sys.platform == "linux":
         compiler = ["gcc", "-fsanitize-undefined-trap-on-error"]
+    elif NO_COMPILER:
+        pytest.skip(NO_COMPILER)
     else:
-        pytest.importorskip("ziglang")
         compiler = [sys.executable, "-m", "ziglang", "cc", "-fsanitize-trap=undefined"]
     program = tmp_path_factory.mktemp("host") / "firmware.exe"
     flags = [flag for flag in C_FLAGS if flag != "-ffreestanding"]

@@ -25,8 +25,8 @@ from controllers.pll.comparison import (
 from controllers.pll.design import Design, default_design
 from controllers.pll.emulator import EmulatedDevice
 from controllers.pll.floating import FloatPll
-from controllers.pll.toolchain import missing_tools
 from controllers.pll.trial import Case, random_case, run_trial
+from tests.support.platforms import needs_compiler
 
 PAPERS_CASES, HIDDEN_WEAK_GRID = list(SCENARIOS.values())[:4], list(SCENARIOS.values())[-1]
 DISTORTED = ((-1, 0.02), (-5, 0.04), (7, 0.03), (-11, 0.015))
@@ -51,7 +51,7 @@ def test_fixed_point_follows_floating_point(case):
     assert fixed.updates == floating.updates
 
 
-@pytest.mark.skipif(bool(missing_tools()), reason="needs the extra `firmware`")
+@needs_compiler
 @pytest.mark.parametrize("case", PAPERS_CASES[::2])
 def test_the_emulated_dsp_holds_them_exactly_as_the_twin_does(case):
     case, device = replace(case, duration_s=1.2, powers_up=False), EmulatedDevice(default_design())

@@ -12,8 +12,9 @@ from controllers.pll.cortex_m4 import UnknownTiming, decode, run_cycles
 from controllers.pll.design import default_design
 from controllers.pll.emulator import EmulatedDevice
 from controllers.pll.paths import Paths
+from tests.support.platforms import needs_compiler
 
-pytestmark = pytest.mark.skipif(bool(toolchain.missing_tools()), reason="needs the extra `firmware`")
+pytestmark = needs_compiler
 
 # Straight code, and its least and most cycles. The first four are the manual's own examples: 3, 3, 3 and 4.
 SEQUENCES = {

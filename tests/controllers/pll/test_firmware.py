@@ -13,10 +13,10 @@ from controllers.pll import fixed, twin, vectors
 from controllers.pll import words as w
 from controllers.pll.design import Design, Tuning, default_design
 from controllers.pll.device_twin import Trial
-from controllers.pll.toolchain import C_FLAGS, SOURCES, missing_tools
+from controllers.pll.toolchain import C_FLAGS, SOURCES
 from controllers.pll.trial import random_case, run_trial
+from tests.support.platforms import needs_compiler
 
-needs_tools = pytest.mark.skipif(bool(missing_tools()), reason="needs the extra `firmware`")
 SETS, SAMPLES = 25, 40_000
 EXTREMES = [-(2**31), 2**31 - 1, -(2**26), 2**26 - 1, -1, 0, 1]
 
@@ -146,7 +146,7 @@ def test_sources_have_no_float_division_or_byte_type():
         assert not re.search(r"[/%]|\b(float|double|malloc|u?int8_t|sizeof)\b", code), source.name
 
 
-@needs_tools
+@needs_compiler
 def test_sources_compile_cleanly_with_a_16_bit_int(tmp_path):
     compiler = [sys.executable, "-m", "ziglang", "cc", "-target", "msp430-freestanding", *C_FLAGS, "-S"]
     for source in SOURCES.glob("gb_*.c"):
