@@ -22,7 +22,7 @@ ALIASED_SLOPE = 2.5
 # A first-order correction for the bench's own impedance falls short, so the bound goes this much further.
 IMPEDANCE_OVERSHOOT = 1.55
 
-# --- A step with switching ripple, or recorded at the source: tests/analysis/step/test_measured_step.py
+# --- A step with switching ripple, or recorded at the source: tests/analysis/jump/test_measured_step.py
 
 # The error of a voltage with aliased ripple, as a share of that of its small changes.
 ALIASED_FUNDAMENTAL = 0.2

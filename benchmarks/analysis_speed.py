@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from analysis.estimation import estimate_response
-from analysis.excitation import choose_tones
+from analysis.stimuli.excitation import choose_tones
 from tests.support.synthetic import RATING, both, errors, ideal_source
 
 TONES_HZ = choose_tones(1, 100, 30, RATING.f0_hz)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.stability.system import NoOperatingPoint
-from controllers.on_grid import OnGrid
+from controllers.linear.on_grid import OnGrid
 from instruments.errors import BenchFault
-from sequences.current_check import FIRST_CURRENT_PU
-from sequences.dispatch import Dispatcher, DispatchNotReached
+from sequences.live.current_check import FIRST_CURRENT_PU
+from sequences.live.dispatch import Dispatcher, DispatchNotReached
 from tests.support.dispatch_rig import SCR_3_PU, DispatchRig
 from tests.support.population import FAMILIES, draw
 

@@ -11,7 +11,7 @@ import scipy.linalg
 from analysis.stability.modes import find_modes
 from analysis.stability.power_flow import Branch, solve_power_flow
 from analysis.stability.sweep import stability_region
-from controllers.network import Network
+from controllers.linear.network import Network
 from harness.stability.modal_study import load_system
 
 COPIES = 10

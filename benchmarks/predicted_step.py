@@ -13,10 +13,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from analysis.derived import derive
 from analysis.errors import InputError
-from analysis.verdict import judge_response
-from harness.code_file import load_code
+from analysis.frequency.derived import derive
+from analysis.judging.verdict import judge_response
+from harness.configuration.code_file import load_code
 from tests.support import random_designs as designs
 from tests.support.population import FAMILIES, population
 

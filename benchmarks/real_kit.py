@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from analysis.frames import space_vector
-from analysis.stimulus import Stimulus
-from sequences.low_voltage import check_at_low_voltage
-from sequences.power_up import connect_device
+from analysis.signals.frames import space_vector
+from analysis.stimuli.stimulus import Stimulus
+from sequences.live.low_voltage import check_at_low_voltage
+from sequences.live.power_up import connect_device
 from tests.support.live_bench import live_session
 from tests.support.served_bench import served_bench, start_gridbench
 

@@ -5,7 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import builtin, run_sequence, toml_file
+from harness import run_sequence
+from harness.configuration import builtin, toml_file
 from tests.support.served_bench import start_gridbench, wait_for, write_toml
 
 BUSY = """

@@ -11,9 +11,9 @@ import numpy as np
 
 from analysis.errors import InputError
 from analysis.estimation import estimate_response
-from analysis.response import ELEMENTS
-from analysis.verdict import judge_response
-from controllers.small_signal import linear_response
+from analysis.frequency.response import ELEMENTS
+from analysis.judging.verdict import judge_response
+from controllers.linear.small_signal import linear_response
 from tests.support import lab_records as lab
 from tests.support.population import population
 from tests.support.scan_trials import PHASE, with_margin

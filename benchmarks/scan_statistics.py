@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from analysis.checks import Check
-from analysis.codes import Requirement
-from analysis.envelope import envelope_of
-from analysis.recording import EXACT_SENSORS, ORDINARY_SENSORS
-from analysis.response import ELEMENTS
-from analysis.verdict import BENCH_NOTCH, judge_response
+from analysis.frequency.response import ELEMENTS
+from analysis.judging.checks import Check
+from analysis.judging.codes import JumpRequirement
+from analysis.judging.envelope import envelope_of
+from analysis.judging.verdict import BENCH_NOTCH, judge_response
+from analysis.signals.recording import EXACT_SENSORS, ORDINARY_SENSORS
 from benchmarks.tally import Tally
 from controllers.model import Model
 from sequences.scan import Scan
@@ -42,7 +42,7 @@ CLEAR_DB = 3.0
 class Device(NamedTuple):
     model: Model
     # With its peak moved.
-    requirement: Requirement
+    requirement: JumpRequirement
     margin_db: float
     notch: Notch | None
     seed: int

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import tomli_w
 
-from analysis.excitation import choose_tones, joint_experiments, separate_experiments
-from controllers.droop import DROOP
-from controllers.small_signal import linear_response
+from analysis.stimuli.excitation import choose_tones, joint_experiments, separate_experiments
+from controllers.linear.small_signal import linear_response
+from controllers.models.droop import DROOP
 from harness import run_sequence
 from instruments.virtual.settings import VirtualSettings
 from sequences.scan import Scan

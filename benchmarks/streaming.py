@@ -12,10 +12,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from analysis.frames import space_vector
-from harness.capture_file import CaptureWriter, capture_attributes, open_capture
+from analysis.signals.frames import space_vector
+from harness.storage.capture_file import CaptureWriter, capture_attributes, open_capture
 from instruments.errors import BenchFault
-from sequences.pump import Pump
+from sequences.live.pump import Pump
 from tests.support.virtual_drivers import RATING, virtual_drivers
 
 RATE_HZ = 250_000

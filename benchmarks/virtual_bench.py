@@ -5,9 +5,9 @@ import time
 
 import numpy as np
 
-from analysis.frames import three_phases
-from analysis.stimulus import Carrier, Stimulus, Tones
-from controllers.droop import DROOP
+from analysis.signals.frames import three_phases
+from analysis.stimuli.stimulus import Carrier, Stimulus, Tones
+from controllers.models.droop import DROOP
 from instruments.virtual.bench import VirtualBench, VirtualSettings
 from tests.support.virtual_drivers import RATING, virtual_drivers
 

@@ -1,6 +1,6 @@
 """`python -m harness` is the `gridbench` command."""
 
-from harness.shadowing import refuse_shadowing
+from harness.system.shadowing import refuse_shadowing
 
 refuse_shadowing()
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from harness.pytest_bench import BenchUnderTest
+    from harness.runs.pytest_bench import BenchUnderTest
 
 # A folder that the workers of one pytest run share.
 _SHARED = pytest.StashKey[Path]()
@@ -53,13 +53,13 @@ def bench(request: pytest.FixtureRequest) -> Iterator["BenchUnderTest"]:
     """The bench that --bench names. Each of its calls powers up, measures, judges and shuts down."""
     if not request.config.getoption("bench"):
         pytest.skip("needs a bench: add --bench NAME, or --bench virtual for a simulation")
-    from harness.shadowing import refuse_shadowing
+    from harness.system.shadowing import refuse_shadowing
 
     try:
         refuse_shadowing()
     except ImportError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
-    from harness.pytest_bench import bench_for
+    from harness.runs.pytest_bench import bench_for
 
     with bench_for(request, request.config.stash[_SHARED]) as under_test:
         yield under_test

@@ -14,7 +14,7 @@ import numpy as np
 import serial
 
 from analysis.errors import InputError
-from analysis.recording import CHANNELS
+from analysis.signals.recording import CHANNELS
 from instruments.errors import BenchFault
 from instruments.own_driver import DriverBug
 from instruments.roles import Role

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from analysis.stimulus import Stimulus
+from analysis.stimuli.stimulus import Stimulus
 from instruments.errors import BenchFault
 from instruments.roles import Acquisition, Block, Output, Stream
 from instruments.synthesiser import Synthesiser

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 from analysis.arrays import Floats
 from analysis.rating import Rating
 from analysis.settings import Settings
-from analysis.stimulus import Stimulus
+from analysis.stimuli.stimulus import Stimulus
 from instruments.limits import Limits
 
 Role = Literal["source", "waveform", "acquisition", "test_impedance", "contactor", "device", "target"]
@@ -69,7 +69,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Stream:
-    """How to read the blocks. Columns are those of `analysis.recording.CHANNELS`, then any others."""
+    """How to read the blocks. Columns are those of `analysis.signals.recording.CHANNELS`, then any others."""
 
     sample_rate_hz: float  # as the instrument reports it
     channels: tuple[str, ...]

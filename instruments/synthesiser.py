@@ -3,8 +3,8 @@
 import threading
 
 from analysis.arrays import Floats
-from analysis.frames import three_phases
-from analysis.stimulus import Carrier, Stimulus
+from analysis.signals.frames import three_phases
+from analysis.stimuli.stimulus import Carrier, Stimulus
 
 
 class Synthesiser:

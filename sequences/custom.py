@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import Field
 
-from analysis.codes import Requirement
 from analysis.errors import InputError
+from analysis.judging.codes import JumpRequirement
 from sequences.escapes import watching_for_escapes, work_left_in
 from sequences.procedure import LONGEST_CAPTURE_S, BenchFacts, Plan, Procedure, Rig
 
@@ -22,10 +22,10 @@ class CustomStep(Procedure):
     # For the plan only.
     duration_s: float = Field(1.0, gt=0, le=365 * LONGEST_CAPTURE_S)
 
-    def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
+    def plan(self, facts: BenchFacts, requirement: JumpRequirement | None) -> Plan:
         return Plan(self.duration_s, self.duration_s)
 
-    def run(self, rig: Rig, requirement: Requirement | None) -> Mapping[str, Any]:
+    def run(self, rig: Rig, requirement: JumpRequirement | None) -> Mapping[str, Any]:
         name, details = self.function.__name__, dict[str, Any]()
         source_file = getattr(inspect.unwrap(self.function), "__globals__", {}).get("__file__", "")
         # The working folder is put back, since the run's paths may start from it.

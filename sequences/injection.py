@@ -7,7 +7,7 @@ from typing import Any
 
 from analysis.arrays import Floats
 from analysis.errors import InputError
-from analysis.recording import Recording
+from analysis.signals.recording import Recording
 from controllers.pll.protocol import TONE_HZ
 from instruments.dsp.driver import TELEMETRY_CHANNELS, Dsp
 from instruments.errors import BenchFault

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field, PositiveFloat
 
-from analysis.codes import Requirement
+from analysis.judging.codes import JumpRequirement
 from instruments.roles import Role
 from sequences.injection import FADE_OUT_S, LONGEST_SILENCE_S, check_injection, injector
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
@@ -24,11 +24,11 @@ class PllTrial(Procedure):
     # What may remain in the voltage or the current at the end, rms, besides the tone and the harmonics.
     max_oscillation_pu: float = Field(0.005, gt=0, le=0.1)
 
-    def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
+    def plan(self, facts: BenchFacts, requirement: JumpRequirement | None) -> Plan:
         check_injection(facts, self.frequency_hz - facts.rating.f0_hz, self.amplitude_a)
         return Plan(BEFORE_S + self.duration_s + FADE_OUT_S, BEFORE_S + self.duration_s)
 
-    def run(self, rig: Rig, requirement: Requirement | None) -> Mapping[str, Any]:
+    def run(self, rig: Rig, requirement: JumpRequirement | None) -> Mapping[str, Any]:
         pieces = math.ceil(self.duration_s / LONGEST_SILENCE_S)
         with injector(rig, self.plan(rig.facts, requirement).bench_time_s) as converter:
             converter.record("before", BEFORE_S, {})

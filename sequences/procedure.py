@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from analysis.arrays import Floats
-from analysis.codes import Requirement
+from analysis.judging.codes import JumpRequirement
 from analysis.rating import Rating
-from analysis.recording import Recording, SensorTolerances
 from analysis.settings import Settings
-from analysis.stimulus import Stimulus
+from analysis.signals.recording import Recording, SensorTolerances
+from analysis.stimuli.stimulus import Stimulus
 from instruments.limits import Limits
 from instruments.roles import Role
 
@@ -92,14 +92,14 @@ class Procedure(Settings, ABC):
     # Beyond those that power the bench up.
     roles: ClassVar[frozenset[Role]] = frozenset()
 
-    def impedance_pu(self, requirement: Requirement | None) -> complex:
+    def impedance_pu(self, requirement: JumpRequirement | None) -> complex:
         """The test impedance to switch in first, if the bench has it."""
         return 0j
 
     @abstractmethod
-    def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
+    def plan(self, facts: BenchFacts, requirement: JumpRequirement | None) -> Plan:
         """Needs no bench. Raises InputError for what the bench cannot do."""
 
     @abstractmethod
-    def run(self, rig: Rig, requirement: Requirement | None) -> Mapping[str, Any]:
+    def run(self, rig: Rig, requirement: JumpRequirement | None) -> Mapping[str, Any]:
         """Takes the captures, and returns JSON values for the journal. Verdicts come from the captures."""

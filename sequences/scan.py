@@ -9,15 +9,15 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from analysis.arrays import Floats
-from analysis.codes import Requirement
-from analysis.envelope import envelope_of
 from analysis.errors import InputError
 from analysis.estimation import estimate_response
 from analysis.estimation.baseband import highest_tone_hz
-from analysis.excitation import LONGEST_PERIOD_S, choose_tones, separate_experiments
-from analysis.interpolation import FEWEST_TONES
-from analysis.recording import Recording
-from analysis.stimulus import MAX_TONES, Tones, common_period_s
+from analysis.frequency.interpolation import FEWEST_TONES
+from analysis.judging.codes import JumpRequirement
+from analysis.judging.envelope import envelope_of
+from analysis.signals.recording import Recording
+from analysis.stimuli.excitation import LONGEST_PERIOD_S, choose_tones, separate_experiments
+from analysis.stimuli.stimulus import MAX_TONES, Tones, common_period_s
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
 from sequences.scan_adaptive import AdaptiveScan, first_experiments, least_time_s
 from sequences.scan_capture import FADE_S, LATENCY_S, capture_s, playing, record_experiment
@@ -78,7 +78,7 @@ class Scan(Procedure):
         return self
 
     def starting_tones_hz(
-        self, facts: BenchFacts, requirement: Requirement | None, busy_hz: Sequence[float] = ()
+        self, facts: BenchFacts, requirement: JumpRequirement | None, busy_hz: Sequence[float] = ()
     ) -> Floats:
         f0_hz = facts.rating.f0_hz
         limit_hz = tone_limit_hz(facts.limits.bandwidth_hz, facts.sample_rate_hz, f0_hz)
@@ -125,7 +125,7 @@ class Scan(Procedure):
             )
         return pairs
 
-    def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
+    def plan(self, facts: BenchFacts, requirement: JumpRequirement | None) -> Plan:
         tones_hz = self.starting_tones_hz(facts, requirement)
         if self.mode == "adaptive":
             time_s = max(self.max_time_s, least_time_s(tones_hz))
@@ -139,7 +139,7 @@ class Scan(Procedure):
         stimuli = tuple(playing(tones) for pair in pairs for tones in pair.experiments)
         return Plan(recorded_s + (2 * len(dwells_s) + 1) * LATENCY_S, recorded_s, stimuli)
 
-    def run(self, rig: Rig, requirement: Requirement | None) -> Mapping[str, Any]:
+    def run(self, rig: Rig, requirement: JumpRequirement | None) -> Mapping[str, Any]:
         details: dict[str, Any] = {"mode": self.mode}
         if self.mode == "adaptive":
             judged = requirement if requirement and requirement.has_envelope else None

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from analysis.arrays import Floats
-from analysis.codes import Requirement
 from analysis.errors import InputError
 from analysis.estimation.experiment import DISTORTION_LIMIT, Experiment, experiments_in
 from analysis.estimation.listening import busy_lines_hz, current_swing_pu
 from analysis.estimation.solve import combine
-from analysis.excitation import SHORTEST_PERIOD_S, free_lines_hz, joint_experiments, scaled
-from analysis.recording import Recording
-from analysis.refinement import Wish, next_wishes
-from analysis.response import Response
-from analysis.stimulus import Tones, common_period_s
+from analysis.frequency.response import Response
+from analysis.judging.codes import JumpRequirement
+from analysis.judging.refinement import Wish, next_wishes
+from analysis.signals.recording import Recording
+from analysis.stimuli.excitation import SHORTEST_PERIOD_S, free_lines_hz, joint_experiments, scaled
+from analysis.stimuli.stimulus import Tones, common_period_s
 from sequences.procedure import Rig
 from sequences.scan_capture import FADE_S, LATENCY_S, capture_s, playing, record_experiment, record_more
 
@@ -72,7 +72,7 @@ class AdaptiveScan:
     def __init__(
         self,
         rig: Rig,
-        requirement: Requirement | None,
+        requirement: JumpRequirement | None,
         starting_tones: Callable[[Sequence[float]], Floats],
         peak_pu: float,
         accuracy: float,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from analysis.recording import Recording
-from analysis.stimulus import Stimulus, Tones
+from analysis.signals.recording import Recording
+from analysis.stimuli.stimulus import Stimulus, Tones
 from sequences.procedure import Rig
 
 FADE_S = 0.1

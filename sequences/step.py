@@ -4,14 +4,14 @@ from typing import Any
 
 from pydantic import Field
 
-from analysis.codes import Requirement, StepMethod
 from analysis.errors import InputError
-from analysis.recording import Recording
-from analysis.step.criteria import show_impedance
-from analysis.step.finding import find_transient
-from analysis.step.measured import MeasuredStep, impedance_matches
-from analysis.step.transient import Jump, averaged
-from analysis.stimulus import Stimulus
+from analysis.judging.codes import JumpMethod, JumpRequirement
+from analysis.jump.criteria import show_impedance
+from analysis.jump.finding import find_transient
+from analysis.jump.measured import MeasuredJump, impedance_matches
+from analysis.jump.transient import Jump, averaged
+from analysis.signals.recording import Recording
+from analysis.stimuli.stimulus import Stimulus
 from sequences.procedure import LONGEST_LEAD_IN_S, BenchFacts, Plan, Procedure, Rig
 
 # The way back is a fade, so the device takes one jump and not two.
@@ -20,7 +20,7 @@ _RECOVERY_S = 0.9
 _OVERHEAD_S = 1.0  # The impedance is measured, and each stimulus waits in the output's queue.
 
 
-class StepTest(Procedure):
+class JumpTest(Procedure):
     """The jump is the code's unless one is given."""
 
     phase_deg: float | None = Field(None, ge=-90, le=90)
@@ -31,7 +31,7 @@ class StepTest(Procedure):
     # While a check is too close to call, the jump is repeated, and the responses are averaged.
     most_jumps: int = Field(4, ge=1, le=64)
 
-    def jump(self, requirement: Requirement | None) -> Jump:
+    def jump(self, requirement: JumpRequirement | None) -> Jump:
         given = [Jump("P/theta", self.phase_deg or 0), Jump("Q/V", self.magnitude_percent or 0)]
         jumps = [jump for jump in given if jump.size]
         if requirement and self.phase_deg is None and self.magnitude_percent is None:
@@ -44,27 +44,27 @@ class StepTest(Procedure):
             raise InputError(f"a {jumps[0].kind} jump does not test {requirement.element}")
         return jumps[0]
 
-    def _stimulus(self, requirement: Requirement | None) -> Stimulus:
+    def _stimulus(self, requirement: JumpRequirement | None) -> Stimulus:
         jump = self.jump(requirement)
         if jump.kind == "phase":
             return Stimulus(angle_rad=jump.size_pu, fade_s=0.0)
         return Stimulus(voltage_pu=1 + jump.size_pu, fade_s=0.0)
 
-    def _after_s(self, requirement: Requirement | None) -> float:
-        return self.after_s or (requirement or StepMethod()).observation_s
+    def _after_s(self, requirement: JumpRequirement | None) -> float:
+        return self.after_s or (requirement or JumpMethod()).observation_s
 
-    def _most_jumps(self, requirement: Requirement | None) -> int:
+    def _most_jumps(self, requirement: JumpRequirement | None) -> int:
         return self.most_jumps if requirement else 1
 
-    def impedance_pu(self, requirement: Requirement | None) -> complex:
+    def impedance_pu(self, requirement: JumpRequirement | None) -> complex:
         return requirement.impedance_pu if requirement else 0j
 
-    def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
+    def plan(self, facts: BenchFacts, requirement: JumpRequirement | None) -> Plan:
         count, recorded_s = self._most_jumps(requirement), self.before_s + self._after_s(requirement)
         bench_time_s = count * (recorded_s + _RECOVERY_S + _OVERHEAD_S)
         return Plan(bench_time_s, count * recorded_s, (self._stimulus(requirement), _RETURN))
 
-    def run(self, rig: Rig, requirement: Requirement | None) -> dict[str, Any]:
+    def run(self, rig: Rig, requirement: JumpRequirement | None) -> dict[str, Any]:
         found_pu, wanted_pu = rig.grid_impedance_pu(), self.impedance_pu(requirement)
         if requirement and found_pu is None:
             return {"no_jump": "too little current flows to confirm the test impedance"}
@@ -93,7 +93,7 @@ class StepTest(Procedure):
         self,
         recordings: list[Recording],
         facts: BenchFacts,
-        requirement: Requirement,
+        requirement: JumpRequirement,
         impedance_pu: complex | None,
     ) -> bool:
         """Whether less noise might decide it."""
@@ -101,7 +101,7 @@ class StepTest(Procedure):
             transient = averaged([find_transient(recording, facts.rating) for recording in recordings])
         except InputError:
             return False  # The assessment gives the reason.
-        step = MeasuredStep(
+        step = MeasuredJump(
             transient, requirement, impedance_pu, self.jump(requirement).size, facts.tolerances
         )
         return not step.doubts and step.outcome().verdict == "inconclusive"

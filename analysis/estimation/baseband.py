@@ -9,10 +9,10 @@ import numpy as np
 from analysis.allowances import UNSEEN_RESONANCE
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
-from analysis.frames import PHASE_AXES
 from analysis.rating import Rating
-from analysis.recording import CHANNELS, Recording
-from analysis.screening import per_unit_scale
+from analysis.signals.frames import PHASE_AXES
+from analysis.signals.recording import CHANNELS, Recording
+from analysis.signals.screening import per_unit_scale
 
 NO_TONES: Floats = np.empty(0)
 HIGHEST_TREND_ORDER = 48

@@ -10,7 +10,7 @@ from analysis.estimation.lines import NOISE_FLOOR_PU, aligned, fit_lines
 from analysis.estimation.naming import roundest
 from analysis.estimation.search import MOST_LINES
 from analysis.estimation.steady import chunk_power
-from analysis.exponentials import project, synthesise
+from analysis.signals.exponentials import project, synthesise
 
 # With fewer lines, the search finds each by itself.
 _FEWEST_LINES = 32

@@ -15,7 +15,7 @@ from analysis.estimation.noise import (
     nearest,
     variances,
 )
-from analysis.exponentials import project
+from analysis.signals.exponentials import project
 
 _NEAREST_LINES = 4
 _MOST_LINES = 64

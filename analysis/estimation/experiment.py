@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
-from analysis.current_sum import CurrentSum
 from analysis.errors import InputError
 from analysis.estimation import search
 from analysis.estimation.baseband import NO_TONES, Wander, highest_tone_hz, read_baseband
@@ -17,8 +16,9 @@ from analysis.estimation.noise import Noise, current_power, variances
 from analysis.estimation.ripple import Aliased, aliased_ripple
 from analysis.estimation.tones import Steady, as_found, as_played
 from analysis.rating import Rating
-from analysis.recording import Recording
-from analysis.screening import clipping_doubt, rotation_hz, sample_of, screen
+from analysis.signals.current_sum import CurrentSum
+from analysis.signals.recording import Recording
+from analysis.signals.screening import clipping_doubt, rotation_hz, sample_of, screen
 
 DISTORTION_LIMIT = 0.1
 _DRIFT_LIMIT_PU = 0.03

@@ -10,7 +10,7 @@ import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.estimation.baseband import Baseband
-from analysis.exponentials import energies, overlaps, project, synthesise
+from analysis.signals.exponentials import energies, overlaps, project, synthesise
 
 # No signal is taken to be cleaner than this, so that rounding is not mistaken for a finding.
 NOISE_FLOOR_PU = 1e-7

@@ -7,7 +7,7 @@ from analysis.estimation.baseband import NO_TONES, Baseband, read_baseband
 from analysis.estimation.lines import aligned, fit_lines
 from analysis.estimation.search import peaks
 from analysis.rating import Rating
-from analysis.recording import Recording
+from analysis.signals.recording import Recording
 
 # Slower than this many cycles in the capture, a line cannot be told from drift.
 _FEWEST_CYCLES = 2.5

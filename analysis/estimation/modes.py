@@ -8,7 +8,7 @@ import numpy as np
 from analysis.arrays import Complexes, Floats
 from analysis.estimation.baseband import Wander
 from analysis.estimation.lines import RINGING_CYCLES, Fit
-from analysis.exponentials import energies, project
+from analysis.signals.exponentials import energies, project
 
 _MOST_POLES = 10
 # Of the voltage's noise, as it counts against the current: a remnant below this share is not worth a pole.

@@ -4,7 +4,7 @@ import numpy as np
 
 from analysis.arrays import Floats
 from analysis.estimation.search import Lines
-from analysis.stimulus import MAX_HARMONIC
+from analysis.stimuli.stimulus import MAX_HARMONIC
 
 # How far a tone may be from its given frequency: rounding, or the recorder's clock.
 GIVEN_TOLERANCE = 0.005

@@ -7,7 +7,7 @@ import numpy as np
 from analysis.arrays import Complexes, Floats
 from analysis.estimation.baseband import Baseband
 from analysis.estimation.lines import NOISE_FLOOR_PU, Fit
-from analysis.response import CONFIDENCE
+from analysis.frequency.response import CONFIDENCE
 
 # The degrees of freedom that a tone's noise is taken from, and those that show if it is worse close by.
 WIDE_FREEDOM, CLOSE_FREEDOM = 40, 4

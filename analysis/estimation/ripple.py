@@ -12,10 +12,10 @@ import numpy as np
 from analysis.allowances import ALIASED_SLOPE
 from analysis.arrays import Complexes, Floats
 from analysis.estimation.baseband import NO_TONES, Baseband
-from analysis.frames import space_vector
 from analysis.rating import Rating
-from analysis.recording import Recording
-from analysis.screening import per_unit_scale
+from analysis.signals.frames import space_vector
+from analysis.signals.recording import Recording
+from analysis.signals.screening import per_unit_scale
 
 # In multiples of f0: no converter switches slower.
 _LOWEST_RIPPLE = 8

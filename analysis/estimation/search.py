@@ -8,7 +8,7 @@ from analysis.arrays import Floats
 from analysis.estimation.baseband import NO_TONES, Baseband
 from analysis.estimation.lines import NOISE_FLOOR_PU, Fit, aligned, fit_lines
 from analysis.estimation.ripple import ripple_from_hz
-from analysis.exponentials import project
+from analysis.signals.exponentials import project
 
 MOST_LINES = 256
 SMALLEST_TONE_PU = 2e-5

@@ -21,10 +21,10 @@ from analysis.estimation.tone_solution import (
     solve_tone,
     with_unseen_distortion,
 )
+from analysis.frequency.response import OperatingPoint, Quality, Response, as_matrix
+from analysis.frequency.sensors import sensor_variants
 from analysis.rating import Rating
-from analysis.recording import Recording, SensorTolerances
-from analysis.response import OperatingPoint, Quality, Response, as_matrix
-from analysis.sensors import sensor_variants
+from analysis.signals.recording import Recording, SensorTolerances
 
 MAX_RECORDINGS = 2048
 MAX_TONES = 1024

@@ -9,7 +9,7 @@ from analysis.arrays import Floats
 from analysis.estimation.baseband import NO_TONES, Baseband
 from analysis.estimation.lines import aligned, fit_lines
 from analysis.estimation.search import MOST_LINES, Lines, closest_hz, find_lines, quick_part
-from analysis.exponentials import project
+from analysis.signals.exponentials import project
 
 # The parts of a recording that are tried in turn as its steady part.
 _SEEDS = ((0.4, 1.0), (0.0, 1.0), (0.2, 1.0), (0.3, 0.8), (0.7, 1.0))

@@ -14,8 +14,8 @@ from analysis.estimation.ripple import Aliased, are_ripple
 from analysis.estimation.search import CLEAR_OF_TREND, Lines
 from analysis.estimation.steady import steady_lines
 from analysis.estimation.wander import clear_of_trend, followed, for_search
-from analysis.exponentials import project, synthesise
-from analysis.stimulus import common_period_s
+from analysis.signals.exponentials import project, synthesise
+from analysis.stimuli.stimulus import common_period_s
 
 # In bins, of one cycle in the recording.
 _CLOSEST_FOUND_BINS = 1.2

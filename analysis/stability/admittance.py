@@ -11,9 +11,9 @@ import numpy as np
 from analysis import allowances
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
-from analysis.interpolation import HIDDEN_DAMPING, SIGMAS, Doubt, Interpolant
-from analysis.recording import SensorTolerances
-from analysis.response import Response, as_matrix
+from analysis.frequency.interpolation import HIDDEN_DAMPING, SIGMAS, Doubt, Interpolant
+from analysis.frequency.response import Response, as_matrix
+from analysis.signals.recording import SensorTolerances
 
 MIN_TONES = 8
 _POINTS_PER_GAP, _POINTS_IN_ALL, _MOST_POINTS, _POINTS_BELOW = 8, 1000, 2000, 40

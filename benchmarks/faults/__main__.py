@@ -39,7 +39,7 @@ PRELOADED = [
     "harness.cli.bench",
     "harness.cli.run",
     "harness.cli.schedule",
-    "harness.pytest_bench",
+    "harness.runs.pytest_bench",
     "instruments.nidaq.driver",
     "instruments.scpi.ametek",
     "instruments.scpi.device",

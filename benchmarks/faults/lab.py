@@ -18,7 +18,7 @@ from tests.support.served_bench import write_toml
 
 STEPS = """
 import os, pathlib, time, zlib
-from harness import capture_file
+from harness.storage import capture_file
 from harness.assessment import writing
 
 writing.write_report = lambda result, path: None

@@ -12,12 +12,12 @@ import h5py
 import psutil
 
 from benchmarks.faults import lab
-from harness import toml_file
 from harness.benches import lock
 from harness.benches.file import load_bench
 from harness.benches.latch import Latch
 from harness.benches.shared_folder import file_stem
-from harness.run_folder import RunFolder
+from harness.configuration import toml_file
+from harness.storage.run_folder import RunFolder
 
 HEARTBEAT_S = 1.5
 LONGEST_OUTAGE_S = 30.0

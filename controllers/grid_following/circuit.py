@@ -13,7 +13,7 @@ from controllers.grid_following.equations import Parameters
 LEAST_INDUCTANCE_H = 1e-9
 
 
-class Circuit:
+class ConverterCircuit:
     """Rows are i1, vc and ig at the end of a sample, and the mean of i1 over it."""
 
     def __init__(
@@ -48,8 +48,8 @@ class Circuit:
         return self._forced[frequency_hz]
 
 
-_cached = lru_cache(maxsize=256)(Circuit)
+_cached = lru_cache(maxsize=256)(ConverterCircuit)
 
 
-def circuit_of(p: Parameters) -> Circuit:
+def circuit_of(p: Parameters) -> ConverterCircuit:
     return _cached(1 / p.sample_hz, p.lf_h, p.rl_ohm, p.cf_f, p.rd_ohm, p.lg_h, p.rg_ohm)

@@ -9,8 +9,8 @@ import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
+from analysis.frequency.response import OperatingPoint, Response
 from analysis.rating import Rating
-from analysis.response import OperatingPoint, Response
 from analysis.stability.system import Linearisation, NoOperatingPoint, check_names
 from controllers.grid_following import equations as eq
 from controllers.grid_following.circuit import circuit_of

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from analysis.injection import OSCILLATION_BAND_HZ, oscillation
+from analysis.frequency.injection import OSCILLATION_BAND_HZ, oscillation
 from controllers.grid_following.model import GRID_FOLLOWING, GridFollowing
 from controllers.pll.design import Design, silent_network
 from controllers.pll.floating import FloatPll, Rule
 from controllers.pll.port import Pll
-from controllers.pll.trial import Case, Outcome, random_case, run_trial
+from controllers.pll.trial import Case, TrialOutcome, random_case, run_trial
 from controllers.pll.twin import FixedPll
 
 
@@ -73,7 +73,7 @@ class Score:
     oscillates_when_steady: bool | None = None
 
 
-def score(outcome: Outcome) -> Score:
+def score(outcome: TrialOutcome) -> Score:
     case, p, kept = outcome.case, outcome.model.parameters, outcome.lost_lock_s is None
     last = outcome.trace[-outcome.samples(_LAST_S) :]
     uq_v = last["uq_v"].astype(complex)
@@ -109,7 +109,7 @@ def steady_and_clean(case: Case) -> Case:
     return replace(case, grid=((0.0, weaker_h),), injection_a=0, harmonics=(), noise_v=_STIRRING_V)
 
 
-def oscillates(outcome: Outcome) -> bool:
+def oscillates(outcome: TrialOutcome) -> bool:
     """Of a steady, clean case: uq is not calm in some window, or the final gains have an unstable pole."""
     if outcome.lost_lock_s is not None:
         return True

@@ -10,7 +10,7 @@ from controllers.pll import protocol, twin
 from controllers.pll import words as w
 from controllers.pll.design import PARTS, Design
 from controllers.pll.fixed import saturate, signed
-from controllers.pll.port import Reading
+from controllers.pll.port import PllOutput
 from controllers.pll.protocol import (
     RECORD_WORDS,
     RECORDS,
@@ -57,7 +57,7 @@ def _interrupt(s: Any, duties: Any, inputs: tuple[int, int, int, int]) -> None:
 
 
 @njit
-def _step(state: Any, v: complex, i: complex) -> Reading:
+def _step(state: Any, v: complex, i: complex) -> PllOutput:
     _interrupt(state[0], state[1], twin.inputs(state[0], v, i))
     return twin.reading(state[0])
 

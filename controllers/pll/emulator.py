@@ -10,7 +10,7 @@ from numba import njit
 from controllers.pll import twin
 from controllers.pll import words as w
 from controllers.pll.design import Design
-from controllers.pll.port import Reading
+from controllers.pll.port import PllOutput
 from controllers.pll.toolchain import emulator_image
 
 INTERRUPT = "board_sample"
@@ -26,7 +26,7 @@ _MAILBOX = np.dtype(
 
 
 @njit
-def _step(state: Any, v: complex, i: complex) -> Reading:
+def _step(state: Any, v: complex, i: complex) -> PllOutput:
     core, inputs, interrupt = state
     inputs[0], inputs[1], inputs[2], inputs[3] = twin.inputs(core, v, i)
     if not interrupt():

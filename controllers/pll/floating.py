@@ -30,7 +30,7 @@ from controllers.pll.float_tuner import (
     forward,
     tune,
 )
-from controllers.pll.port import Reading
+from controllers.pll.port import PllOutput
 
 Rule = Literal["default", "simple", "paper"]
 DEFAULT, SIMPLE, PAPER = range(3)
@@ -93,7 +93,7 @@ def _paper_tuner(s: Any, uq_v: float) -> None:
 
 
 @njit  # not cached on disk: numba would miss an edit to the tuner
-def step(s: Any, v: complex, i: complex) -> Reading:
+def step(s: Any, v: complex, i: complex) -> PllOutput:
     angle, step_s, back = s.angle, 1 / s.sample_hz, cmath.exp(-1j * s.angle)
     seen, reach_v = v * back, (SMALL_SIGNAL_PU + s.ripple) * s.peak_voltage_v
     kp, ki = s.kp, s.ki
@@ -114,7 +114,7 @@ def step(s: Any, v: complex, i: complex) -> Reading:
     if s.tick == PARTS - 1:
         fade(s)
     s.tick = (s.tick + 1) % s.update_samples
-    return Reading(angle, injection_a, s.tone_hz if s.amplitude_a > 0 else 0.0, seen.imag, s.kp, s.ki)
+    return PllOutput(angle, injection_a, s.tone_hz if s.amplitude_a > 0 else 0.0, seen.imag, s.kp, s.ki)
 
 
 class FloatPll:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Protocol
 
 
-class Reading(NamedTuple):
+class PllOutput(NamedTuple):
     angle_rad: float  # for this sample
     injection_a: complex  # in the PLL's frame
     tone_hz: float  # of the injection in that frame, or zero
@@ -18,7 +18,7 @@ class Pll(Protocol):
 
     @property
     def step(self) -> Any:
-        """step(state, v, i) -> Reading, for space vectors in V and A. It is compiled by numba."""
+        """step(state, v, i) -> PllOutput, for space vectors in V and A. It is compiled by numba."""
 
     @property
     def updates(self) -> int:

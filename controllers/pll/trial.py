@@ -55,7 +55,7 @@ class Case:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class TrialOutcome:
     case: Case
     model: GridFollowing
     trace: Any  # rows of TRACE, one a sample
@@ -81,7 +81,7 @@ class Outcome:
         return int(np.sum(falling[1:] & ~falling[:-1]))
 
 
-def run_trial(case: Case, pll: Pll, model: GridFollowing = GRID_FOLLOWING) -> Outcome:
+def run_trial(case: Case, pll: Pll, model: GridFollowing = GRID_FOLLOWING) -> TrialOutcome:
     p, start_s = model.parameters, _POWER_UP_S if case.powers_up else 0.0
     before = round(-start_s * p.sample_hz)
     time_s = np.arange(-before, round(case.duration_s * p.sample_hz)) / p.sample_hz
@@ -111,7 +111,7 @@ def run_trial(case: Case, pll: Pll, model: GridFollowing = GRID_FOLLOWING) -> Ou
     ahead_rad = np.unwrap((trace["angle_rad"] - source_rad + np.pi) % (2 * np.pi) - np.pi)
     slipped = np.flatnonzero(~(np.abs(ahead_rad - ahead_rad[0]) < SLIP_RAD))
     lost_s = float(time_s[slipped[0]]) if len(slipped) else None
-    return Outcome(case, model, trace[before:], ahead_rad[before:], pll.updates, lost_s)
+    return TrialOutcome(case, model, trace[before:], ahead_rad[before:], pll.updates, lost_s)
 
 
 def random_case(seed: int) -> Case:

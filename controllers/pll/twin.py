@@ -17,7 +17,7 @@ from controllers.pll.design import (
     input_unit,
 )
 from controllers.pll.fixed import ONE, TURN, clamp, mul, per_unit, phasor, saturate
-from controllers.pll.port import Reading
+from controllers.pll.port import PllOutput
 from controllers.pll.twin_tuner import SMALL_SIGNAL, tune
 from controllers.pll.words import Words
 
@@ -102,9 +102,9 @@ def inputs(s: Any, v: complex, i: complex) -> tuple[int, int, int, int]:
 
 
 @njit(cache=True)
-def reading(s: Any) -> Reading:
+def reading(s: Any) -> PllOutput:
     per = w.counts(s.set[:])
-    return Reading(
+    return PllOutput(
         s.angle / w.PER_RAD,
         complex(s.injection_d, s.injection_q) / per.per_ampere,
         s.tone_step / per.per_hz if s.amplitude else 0.0,
@@ -115,7 +115,7 @@ def reading(s: Any) -> Reading:
 
 
 @njit
-def step(s: Any, v: complex, i: complex) -> Reading:
+def step(s: Any, v: complex, i: complex) -> PllOutput:
     sample(s, *inputs(s, v, i))
     return reading(s)
 

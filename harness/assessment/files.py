@@ -4,21 +4,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, Literal
 
-from analysis.checks import Check
-from analysis.codes import Code, StepMethod
 from analysis.errors import InputError
 from analysis.estimation import estimate_response
+from analysis.frequency.response import Response
+from analysis.judging.checks import Check
+from analysis.judging.codes import Code, JumpMethod
+from analysis.jump.circuit import first_move
+from analysis.jump.finding import find_transient
+from analysis.jump.measured import MeasuredJump, SettingNames
+from analysis.jump.transient import KINDS
 from analysis.rating import Rating
-from analysis.recording import EXACT_SENSORS, SENSORS_LABEL, UNSTATED_SENSORS, Recording, SensorTolerances
-from analysis.response import Response
-from analysis.step.circuit import first_move
-from analysis.step.finding import find_transient
-from analysis.step.measured import MeasuredStep, SettingNames
-from analysis.step.transient import KINDS
+from analysis.signals.recording import (
+    EXACT_SENSORS,
+    SENSORS_LABEL,
+    UNSTATED_SENSORS,
+    Recording,
+    SensorTolerances,
+)
 from harness.assessment.jump import JumpFindings
 from harness.assessment.result import Assessment, Result
 from harness.assessment.scan import ScanFindings
-from harness.toml_file import validate
+from harness.configuration.toml_file import validate
 
 ImpedanceInData = Literal["none", "code"] | complex
 _FLAGS = SettingNames(jump="--jump", impedance="--impedance-in-data")
@@ -135,7 +141,7 @@ def assess_jump(
             f"{recording.name}: the voltage's {moved.kind} {'falls' if moved.size < 0 else 'rises'}, "
             f"which does not fit --jump {jump:+g}. Give it with its sign: --jump {-jump:+g}"
         )
-    method = code.requirement(element) if code else StepMethod()
+    method = code.requirement(element) if code else JumpMethod()
     if method is None:
         raise InputError(
             f"{recording.name} holds a {KINDS[element]} jump, for which the code has no requirement"
@@ -148,7 +154,7 @@ def assess_jump(
         code = code.model_copy(update={"requirements": requirements, "choices": choices})
     impedance_pu = None if impedance is None else _impedance_pu(impedance, code, element)
     tolerances = _stated(tolerances, [recording])
-    step = MeasuredStep(transient, method, impedance_pu, jump, tolerances, tolerances.assumed, _FLAGS)
+    step = MeasuredJump(transient, method, impedance_pu, jump, tolerances, tolerances.assumed, _FLAGS)
     findings = JumpFindings(step, code)
     name = PurePath(recording.name).name
     assessment = Assessment(name, "step", findings.checks, findings)

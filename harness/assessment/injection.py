@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
-from analysis.checks import Check, Verdict
 from analysis.estimation import estimate_response
-from analysis.frames import space_vector
-from analysis.injection import GridImpedance, grid_impedance, in_grid_frame, oscillation, tone_size
-from analysis.recording import Recording, deskewed
-from analysis.screening import screen
-from harness.capture_file import read_log
-from harness.run_folder import RunFolder, StepRecord
+from analysis.frequency.injection import GridImpedance, grid_impedance, in_grid_frame, oscillation, tone_size
+from analysis.judging.checks import Check, Verdict
+from analysis.signals.frames import space_vector
+from analysis.signals.recording import Recording, deskewed
+from analysis.signals.screening import screen
+from harness.storage.capture_file import read_log
+from harness.storage.run_folder import RunFolder, StepRecord
 from sequences.impedance_sweep import ImpedanceSweep
 from sequences.pll_trial import PllTrial
 

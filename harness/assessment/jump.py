@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from analysis.checks import Check
-from analysis.codes import Code, StepMethod
 from analysis.errors import InputError
-from analysis.step.circuit import element_of
-from analysis.step.finding import find_transient
-from analysis.step.measured import MeasuredStep
-from analysis.step.outcome import Outcome
-from analysis.step.transient import KINDS, averaged
-from harness.run_folder import RunFolder, StepRecord
+from analysis.judging.checks import Check
+from analysis.judging.codes import Code, JumpMethod
+from analysis.jump.circuit import element_of
+from analysis.jump.finding import find_transient
+from analysis.jump.measured import MeasuredJump
+from analysis.jump.outcome import JumpOutcome
+from analysis.jump.transient import KINDS, averaged
+from harness.storage.run_folder import RunFolder, StepRecord
 
 
-def outcome_dict(outcome: Outcome) -> dict[str, Any]:
+def outcome_dict(outcome: JumpOutcome) -> dict[str, Any]:
     return {
         "jump_kind": outcome.jump.kind,
         "jump": outcome.jump.size,
@@ -30,7 +30,7 @@ def outcome_dict(outcome: Outcome) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class JumpFindings:
-    step: MeasuredStep
+    step: MeasuredJump
     code: Code | None
 
     @cached_property
@@ -39,11 +39,11 @@ class JumpFindings:
         return (self.step.check(self.code.name, requirement),) if self.code and requirement else ()
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> JumpOutcome:
         return self.step.outcome()
 
     @cached_property
-    def window_study(self) -> list[Outcome]:
+    def window_study(self) -> list[JumpOutcome]:
         return self.step.window_study()
 
     def to_dict(self) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def assess(folder: RunFolder, step: StepRecord) -> JumpFindings:
     transient = averaged([find_transient(recording, provenance.rating) for recording in recordings])
     if (kind := KINDS[element_of(transient)]) != labels["kind"]:
         raise InputError(f"a {labels['kind']} jump was asked for, and the data show one of {kind}")
-    method = (step.code.requirement(element_of(transient)) if step.code else None) or StepMethod()
+    method = (step.code.requirement(element_of(transient)) if step.code else None) or JumpMethod()
     impedance_pu = complex(*labels["impedance_pu"]) if labels["impedance_pu"] else None
-    measured = MeasuredStep(transient, method, impedance_pu, labels["jump"], provenance.tolerances)
+    measured = MeasuredJump(transient, method, impedance_pu, labels["jump"], provenance.tolerances)
     return JumpFindings(measured, step.code)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from analysis.checks import Check, Domain
+from analysis.judging.checks import Check, Domain
 
 
 class Findings(Protocol):

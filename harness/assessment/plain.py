@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from analysis.checks import Check, Verdict
-from analysis.recording import Recording
-from harness.run_folder import RunFolder, StepRecord
+from analysis.judging.checks import Check, Verdict
+from analysis.signals.recording import Recording
+from harness.storage.run_folder import RunFolder, StepRecord
 
 # What a step's details may say of it: the check's name, and its verdict.
 _OUTCOMES: dict[str, tuple[str, Verdict]] = {

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any, Literal
 
-from analysis.checks import Check, Outcome, Verdict, overall
-from analysis.codes import Code, Requirement
+from analysis.frequency.response import Response
+from analysis.judging.checks import Check, Outcome, Verdict, overall
+from analysis.judging.codes import Code, JumpRequirement
+from analysis.judging.verdict import DISPATCH_TOLERANCE_PU
+from analysis.jump.prediction import FEWEST_TONES, PredictedJump, predict_jump
 from analysis.rating import Rating
-from analysis.recording import EXACT_SENSORS, SensorTolerances
-from analysis.response import Response
-from analysis.step.prediction import FEWEST_TONES, PredictedStep, predict_step
-from analysis.verdict import DISPATCH_TOLERANCE_PU
+from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
 from harness.assessment.jump import JumpFindings
 from harness.assessment.kinds import Findings
 from harness.assessment.scan import ScanFindings
-from harness.evidence.seals import sealed_result
-from harness.json_text import CONVENTIONS, plain
-from harness.run_folder import Provenance, StepRecord
+from harness.storage.evidence.seals import sealed_result
+from harness.storage.json_text import CONVENTIONS, plain
+from harness.storage.run_folder import Provenance, StepRecord
 
 FORMAT_VERSION = 2
 _MOST_CHANGES = 10
@@ -55,10 +55,10 @@ class Comparison:
     """One requirement in both domains."""
 
     code: Code
-    requirement: Requirement
+    requirement: JumpRequirement
     frequency: tuple[Check, ...]
     time: tuple[Check, ...]
-    predicted: PredictedStep | None
+    predicted: PredictedJump | None
 
     @property
     def disagrees(self) -> bool:
@@ -103,7 +103,7 @@ class Result:
         self, scan: str | None = None, quantity: Literal["jacobian", "admittance"] = "jacobian"
     ) -> Any:
         """A scan as python-control's frequency response data."""
-        from harness.files.to_control import to_control
+        from harness.assessment.to_control import to_control
 
         return to_control(self.responses, scan, quantity)
 
@@ -127,7 +127,7 @@ class Result:
     def jumps(self) -> list[JumpFindings]:
         return [step.findings for step in self.steps if isinstance(step.findings, JumpFindings)]
 
-    def prediction_for(self, findings: JumpFindings) -> PredictedStep | None:
+    def prediction_for(self, findings: JumpFindings) -> PredictedJump | None:
         """Of that very jump and impedance, from a scan at the same dispatch."""
         step = findings.step
         before = step.terminals.operating_point
@@ -135,7 +135,7 @@ class Result:
             point = scan.response.operating_point
             alike = max(abs(point.p_pu - before.p_pu), abs(point.q_pu - before.q_pu)) <= DISPATCH_TOLERANCE_PU
             if alike and step.impedance_pu is not None and len(scan.response.frequency_hz) >= FEWEST_TONES:
-                return predict_step(scan.judged, step.jump, step.impedance_pu, step.method)
+                return predict_jump(scan.judged, step.jump, step.impedance_pu, step.method)
         return None
 
     @property
@@ -147,7 +147,7 @@ class Result:
     def comparisons(self) -> list[Comparison]:
         return [self._compare(code, each) for code in self.codes for each in code.requirements]
 
-    def _compare(self, code: Code, requirement: Requirement) -> Comparison:
+    def _compare(self, code: Code, requirement: JumpRequirement) -> Comparison:
         element = requirement.element
         # A user's own check never stands in for a code's test, whatever its name.
         tests = (check for step in self.steps if step.kind != "python" for check in step.checks)

@@ -3,13 +3,13 @@
 import pkgutil
 from dataclasses import replace
 
-from analysis.checks import Check
-from analysis.codes import Code
 from analysis.errors import InputError
+from analysis.judging.checks import Check
+from analysis.judging.codes import Code
 from harness.assessment.kinds import KINDS, PLAIN
 from harness.assessment.result import Assessment, Result
-from harness.code_file import marked_if_edited
-from harness.run_folder import RunFolder, StepRecord
+from harness.configuration.code_file import marked_if_edited
+from harness.storage.run_folder import RunFolder, StepRecord
 
 _NOT_JUDGED = {
     "not run": "the step was not run",

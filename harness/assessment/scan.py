@@ -6,21 +6,21 @@ from functools import cached_property
 from typing import Any
 
 from analysis.arrays import Complexes, Floats
-from analysis.checks import Check
-from analysis.codes import Code, Requirement
-from analysis.derived import derive, power_per_frequency
 from analysis.errors import InputError
 from analysis.estimation import estimate_response
+from analysis.frequency.derived import derive, power_per_frequency
+from analysis.frequency.response import ELEMENTS, Response
+from analysis.frequency.sensors import with_sensor_errors
+from analysis.judging.checks import Check
+from analysis.judging.codes import Code, JumpRequirement
+from analysis.judging.verdict import BENCH_NOTCH, FILE_NOTCH, dispatch_doubts, judge_response
+from analysis.jump.prediction import FEWEST_TONES, PredictedJump, predict_jump
+from analysis.jump.transient import Jump
 from analysis.rating import Rating
 from analysis.reading import Reading
-from analysis.recording import EXACT_SENSORS, Recording, SensorTolerances
-from analysis.response import ELEMENTS, Response
-from analysis.sensors import with_sensor_errors
-from analysis.step.prediction import FEWEST_TONES, PredictedStep, predict_step
-from analysis.step.transient import Jump
-from analysis.verdict import BENCH_NOTCH, FILE_NOTCH, dispatch_doubts, judge_response
+from analysis.signals.recording import EXACT_SENSORS, Recording, SensorTolerances
 from harness.assessment.jump import outcome_dict
-from harness.run_folder import RunFolder, StepRecord
+from harness.storage.run_folder import RunFolder, StepRecord
 
 _DERIVED = {
     "reactance_pu": ("Effective reactance", 1, "pu"),
@@ -55,7 +55,7 @@ class ScanFindings:
     rating: Rating
     recorded: Response
     code: Code | None = None
-    requirements: tuple[Requirement, ...] = ()
+    requirements: tuple[JumpRequirement, ...] = ()
     # Between the device and the recorded voltage.
     impedance_pu: complex = 0j
     recordings: tuple[Recording, ...] = ()
@@ -83,12 +83,12 @@ class ScanFindings:
         )
 
     @cached_property
-    def predictions(self) -> dict[str, PredictedStep]:
+    def predictions(self) -> dict[str, PredictedJump]:
         """By element, for each requirement of the code whose dispatch this scan was at."""
         if self.code is None or len(self.response.frequency_hz) < FEWEST_TONES:
             return {}
         return {
-            each.element: predict_step(self.judged, Jump(each.element, each.jump), each.impedance_pu, each)
+            each.element: predict_jump(self.judged, Jump(each.element, each.jump), each.impedance_pu, each)
             for each in self.code.requirements
             if not dispatch_doubts(self.response.operating_point, each)
         }

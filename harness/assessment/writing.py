@@ -6,11 +6,11 @@ from pathlib import Path
 from analysis.errors import InputError
 from harness.assessment.result import Result
 from harness.assessment.run import assess_run
-from harness.evidence.audit import Record
-from harness.evidence.layout import MANIFEST, REPORT, RESULT
-from harness.evidence.seals import sealed_report
-from harness.json_text import to_json
-from harness.run_folder import RunFolder
+from harness.storage.evidence.audit import Record
+from harness.storage.evidence.layout import MANIFEST, REPORT, RESULT
+from harness.storage.evidence.seals import sealed_report
+from harness.storage.json_text import to_json
+from harness.storage.run_folder import RunFolder
 
 __all__ = ["REPORT", "RESULT", "save", "write_keeping_earlier", "write_report", "write_results"]
 
@@ -46,7 +46,7 @@ def save(result: Result, folder: Path) -> Path:
     _refuse_another_run(result, folder)
     write_keeping_earlier(folder / RESULT, to_json(result.to_dict(), indent=1) + "\n")
     if result.scans and result.provenance is None:
-        from harness.analysis_folder import SCAN, scan_text
+        from harness.assessment.analysis_folder import SCAN, scan_text
 
         write_keeping_earlier(folder / SCAN, scan_text(result))
     write_report(result, folder / REPORT)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from analysis.errors import InputError
 from harness.benches.file import BenchDefinition
-from harness.processes import start_detached
+from harness.system.processes import start_detached
 
 MESSAGE_VARIABLE = "GRIDBENCH_ALARM"
 
@@ -25,7 +25,7 @@ def sound_alarm(
     """Waits for nothing: a pager that hangs must not hold up the shutdown."""
     text = f"{definition.name}: {message}"
     if sys.platform == "win32":
-        from harness.windows.desktop import show_message
+        from harness.system.windows.desktop import show_message
 
         show_message("gridbench", text)
     if not definition.file.alarm_command:

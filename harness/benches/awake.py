@@ -16,7 +16,7 @@ _INHIBIT = ["--what=sleep:idle", "--who=gridbench", "--why=A test bench is live"
 @contextmanager
 def staying_awake(warn: Callable[[str], None]) -> Iterator[None]:
     if sys.platform == "win32":
-        from harness.windows.desktop import no_sleep
+        from harness.system.windows.desktop import no_sleep
 
         with no_sleep():
             yield

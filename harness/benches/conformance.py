@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from functools import partial
 
 from analysis.errors import InputError
-from harness import toml_file
 from harness.benches.file import BenchDefinition, BenchFile
 from harness.benches.live import live
 from harness.benches.opening import OpenBench, open_bench
+from harness.configuration import toml_file
 from harness.runs.recorder import FolderRecorder
 from instruments.conformance import (
     Finding,
@@ -18,8 +18,8 @@ from instruments.conformance import (
     check_unplugged,
     check_while_off,
 )
-from sequences.low_voltage import check_at_low_voltage
-from sequences.power_up import identify
+from sequences.live.low_voltage import check_at_low_voltage
+from sequences.live.power_up import identify
 
 
 def check_drivers(

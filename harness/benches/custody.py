@@ -13,7 +13,7 @@ from harness.benches.latch import Latch, Record
 from harness.benches.lock import this_process
 from harness.benches.owner import TOLERANT_SCHEDULE
 from instruments.errors import BenchFault, Tripped
-from sequences.shutdown import alarm
+from sequences.live.shutdown import alarm
 
 
 def new_record(purpose: str) -> Record:

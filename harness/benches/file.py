@@ -11,16 +11,16 @@ from pydantic import ConfigDict, Field, model_validator
 
 from analysis.errors import InputError
 from analysis.rating import Rating
-from analysis.recording import EXACT_SENSORS, SensorTolerances
 from analysis.settings import Settings
-from harness import builtin, toml_file
+from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
+from harness.configuration import builtin, toml_file
 from instruments.dsp.budget import DspBudget
 from instruments.limits import Limits
 from instruments.registry import driver_class, driver_file
 from instruments.roles import Instrument
 from instruments.start_up import StartUp
 from instruments.virtual.settings import VirtualSettings
-from sequences.bench import Bench
+from sequences.live.bench import Bench
 
 if TYPE_CHECKING:
     from harness.benches.simulated import Simulation
@@ -166,7 +166,7 @@ def load_bench(name_or_path: str | Path, device: str | None = None, beside: Path
         return BenchDefinition(path.absolute(), file, inputs=inputs)
 
     from harness.benches.simulated import Simulation
-    from harness.device_file import device_inputs
+    from harness.configuration.device_file import device_inputs
 
     device_path = builtin.find("devices", device or file.virtual.device, beside if device else path.parent)
     simulation = Simulation(file.virtual, file.rating, file.limits, device_path)

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness.stop_signals import STOP_SIGNALS
+from harness.system.stop_signals import STOP_SIGNALS
 
 POLL_S = 0.05
 # One entry for each bench that this process has live.

@@ -11,8 +11,8 @@ from typing import Any, Self
 
 from harness.benches.file import BenchDefinition
 from harness.benches.lock import locked
-from harness.json_text import to_json
-from harness.processes import python_module, start_detached
+from harness.storage.json_text import to_json
+from harness.system.processes import python_module, start_detached
 from instruments.errors import BenchFault
 
 # Each side counts the beats that the other misses. Counting time would blame the other for its own stall.
@@ -35,7 +35,7 @@ class _Process:
         self.unanswered = 0
         console: list[int] = []
         if sys.platform == "win32" and os.isatty(2):
-            from harness.windows.desktop import console_processes
+            from harness.system.windows.desktop import console_processes
 
             console = console_processes()
         self._process = start_detached(

@@ -19,11 +19,11 @@ from harness.benches.awake import staying_awake
 from harness.benches.file import BenchDefinition, BenchFile
 from harness.benches.guardian import BEATS_PER_TIMEOUT, READY, START_S, TAKEN_OVER, guardian_lock
 from harness.benches.latch import Latch, Record
-from harness.journal import append_event
-from harness.stop_signals import STOP_SIGNALS
-from sequences.bench import Bench
-from sequences.shutdown import Shutdown, alarm
-from sequences.supervisor import trip_of
+from harness.storage.journal import append_event
+from harness.system.stop_signals import STOP_SIGNALS
+from sequences.live.bench import Bench
+from sequences.live.shutdown import Shutdown, alarm
+from sequences.live.supervisor import trip_of
 
 RUNNER_EXIT_S = 0.5
 # How long a runner that has handed over gets to finish its journal, and one that Windows ends to shut down.
@@ -104,7 +104,7 @@ class Runner:
         with suppress(OSError):  # the terminal may have gone with the runner
             os.write(self._terminal, f"{line}\n".encode(errors="replace"))
             if sys.platform == "win32":
-                from harness.windows.desktop import write_to_console
+                from harness.system.windows.desktop import write_to_console
 
                 write_to_console(self.orders.console, line)
 
@@ -228,7 +228,7 @@ def main() -> None:
             lock.enter_context(guardian_lock([name], START_S))
         held.enter_context(staying_awake(runner.say))
         if sys.platform == "win32":
-            from harness.windows.session_end import LAST, delaying_session_end
+            from harness.system.windows.session_end import LAST, delaying_session_end
 
             def hold_windows_up(cause: str) -> None:
                 runner.has_left.wait(RUNNER_FINISH_S)

@@ -18,7 +18,7 @@ from pydantic import Field, ValidationError
 
 from analysis.settings import Settings
 from harness.benches.shared_folder import file_stem, make_shared, system_folder
-from harness.journal import now
+from harness.storage.journal import now
 
 FOLDER_VARIABLE = "GRIDBENCH_LATCH_FOLDER"
 # Windows refuses to replace or remove a file while another process reads it.

@@ -11,12 +11,12 @@ from harness.benches.forks import tying_forks_to_this_process
 from harness.benches.opening import OpenBench
 from harness.benches.owner import owner_wants_a_stop
 from harness.benches.signals import aborting_on_signals
-from harness.journal import append_event
+from harness.storage.journal import append_event
 from instruments.errors import BenchFault, Tripped
-from sequences.power_up import start_safe
-from sequences.session import Recorder, Session
-from sequences.shutdown import ShutdownFailed
-from sequences.supervisor import SourceTripped, Supervisor, trip_of
+from sequences.live.power_up import start_safe
+from sequences.live.session import Recorder, Session
+from sequences.live.shutdown import ShutdownFailed
+from sequences.live.supervisor import SourceTripped, Supervisor, trip_of
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from harness.benches.shared_folder import file_stem, make_shared, system_folder
-from harness.journal import now
+from harness.storage.journal import now
 from instruments.errors import BenchFault
 
 FOLDER = system_folder("gridbench-locks", on_linux="/tmp")

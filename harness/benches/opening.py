@@ -10,8 +10,8 @@ from harness.benches.file import BenchDefinition
 from harness.benches.lock import locked
 from harness.benches.owner import TOLERANT_SCHEDULE
 from harness.benches.recovery import Recovery
-from sequences.bench import Bench
-from sequences.shutdown import ShutdownFailed
+from sequences.live.bench import Bench
+from sequences.live.shutdown import ShutdownFailed
 
 
 @dataclass(frozen=True)

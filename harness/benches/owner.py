@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.stop_signals import Abort
+from harness.system.stop_signals import Abort
 
 OWNER_PID = "GRIDBENCH_OWNER_PID"
 # A file that the owner makes to stop the run. Windows has no signal that asks for that.

@@ -9,8 +9,8 @@ from harness.benches.guardian import guardian_lock
 from harness.benches.latch import Latch, Record
 from harness.benches.lock import BenchBusy
 from instruments.errors import BenchFault
-from sequences.bench import Bench
-from sequences.shutdown import Shutdown, ShutdownFailed
+from sequences.live.bench import Bench
+from sequences.live.shutdown import Shutdown, ShutdownFailed
 
 # How long the guardian of a run that has just died gets: from a new run, and from a person in a hurry.
 GUARDIAN_S = 30.0

@@ -17,7 +17,7 @@ def make_shared(folder: Path) -> None:
     # Only its owner may change this, and has done so before.
     with suppress(PermissionError):
         if sys.platform == "win32":
-            from harness.windows.files import share
+            from harness.system.windows.files import share
 
             share(folder)
         else:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
-from harness.stop_signals import STOP_SIGNALS, Abort, handling_signals
-from sequences.supervisor import Supervisor
+from harness.system.stop_signals import STOP_SIGNALS, Abort, handling_signals
+from sequences.live.supervisor import Supervisor
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def aborting_on_signals(supervisor: Supervisor) -> Iterator[list[Abort]]:
     supervisor.interrupt = interrupt
     with ExitStack() as handlers:
         if sys.platform == "win32":
-            from harness.windows.session_end import FIRST, delaying_session_end
+            from harness.system.windows.session_end import FIRST, delaying_session_end
 
             handlers.enter_context(delaying_session_end(before_windows_ends_it, FIRST))
         handlers.callback(has_ended.set)

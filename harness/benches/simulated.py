@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from analysis.rating import Rating
 from controllers.model import Model
-from harness.device_file import load_device
+from harness.configuration.device_file import load_device
 from instruments.limits import Limits
 from instruments.virtual.daq_loader import daq_stand_in
 from instruments.virtual.tables import Tables, instrument_tables

@@ -9,18 +9,18 @@ from click.core import ParameterSource
 from rich.table import Table
 
 from analysis.errors import InputError
-from analysis.recording import SensorTolerances
-from analysis.response import ELEMENTS, OperatingPoint
-from harness.analyze_api import assess_scan_file, is_run
+from analysis.frequency.response import ELEMENTS, OperatingPoint
+from analysis.signals.recording import SensorTolerances
 from harness.assessment import assess_recordings, assess_run
+from harness.assessment.api import assess_scan_file, is_run
 from harness.assessment.files import ImpedanceInData
 from harness.assessment.scan import ScanFindings
 from harness.cli import judging
 from harness.cli.file_options import channel_options, operating_point_option, table_options
 from harness.cli.output import json_option, table
-from harness.code_file import load_code
+from harness.configuration.code_file import load_code
 from harness.files import ChannelOptions, TableOptions, read_recording, scan_format
-from harness.run_folder import RunFolder
+from harness.storage.run_folder import RunFolder
 
 _FOR_ANY = {"paths", "code_name", "out", "as_json"}
 _FOR_SCAN_FILES = _FOR_ANY | {"f0", "s_base", "v_base", "impedance", "operating_point", "tolerances"}

@@ -13,10 +13,10 @@ from harness.benches.opening import open_bench, open_recovery
 from harness.benches.serving import serving
 from harness.cli.output import finish, json_option, say
 from harness.runs.recorder import FolderRecorder
-from harness.stop_signals import handling_signals
+from harness.system.stop_signals import handling_signals
 from instruments.roles import any_virtual
-from sequences.low_voltage import check_at_low_voltage
-from sequences.power_up import identify
+from sequences.live.low_voltage import check_at_low_voltage
+from sequences.live.power_up import identify
 
 OFF = "The bench is off, and the voltage is gone."
 

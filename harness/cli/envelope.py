@@ -2,9 +2,9 @@
 
 import click
 
-from analysis.envelope import envelope_of
+from analysis.judging.envelope import envelope_of
 from harness.cli.output import finish, json_option, table
-from harness.code_file import load_code
+from harness.configuration.code_file import load_code
 
 _KEYS = ("element", "gain", "lowpass_hz", "highpass_hz", "crossover_hz", "band_hz")
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from harness.analysis_folder import is_analysis_folder, stored_result
 from harness.assessment import assess_run
+from harness.assessment.analysis_folder import is_analysis_folder, stored_result
 from harness.cli import output
-from harness.files.export import FORMATS, export
-from harness.run_folder import RunFolder
+from harness.exports.export import FORMATS, export
+from harness.storage.run_folder import RunFolder
 
 
 @click.command()

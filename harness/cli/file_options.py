@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from analysis.errors import InputError
-from analysis.response import OperatingPoint
+from analysis.frequency.response import OperatingPoint
+from harness.configuration.toml_file import validate
 from harness.files.options import ChannelOptions, TableOptions
-from harness.toml_file import validate
 
 _OPTIONS = (
     click.option(

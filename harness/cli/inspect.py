@@ -19,7 +19,7 @@ from harness.files.admittance_table import read_table
 from harness.files.recording import open_experiment
 from harness.files.summary import Summary, summarise_all
 from harness.reports import file_plots
-from harness.run_folder import file_name
+from harness.storage.run_folder import file_name
 
 # The JSON, the text, and what draws the plot.
 Findings = tuple[dict[str, Any], list[str | Table], Callable[[], Figure] | None]

@@ -7,9 +7,9 @@ import click
 from rich.table import Table
 
 from analysis.rating import Rating
-from analysis.recording import UNSTATED_SENSORS, SensorTolerances
+from analysis.signals.recording import UNSTATED_SENSORS, SensorTolerances
 from harness.cli.output import check_lines, finish, say
-from harness.toml_file import validate
+from harness.configuration.toml_file import validate
 
 if TYPE_CHECKING:
     from harness.assessment import Result

@@ -11,7 +11,7 @@ import click
 
 from analysis.errors import InputError
 from harness.cli.streams import end_standard_output, outliving_their_readers
-from harness.stop_signals import handling_signals
+from harness.system.stop_signals import handling_signals
 from instruments.errors import BenchFault
 
 BAD_INPUT = 2

@@ -13,8 +13,8 @@ from analysis.errors import InputError
 from analysis.stability.modes import eigenvalues
 from analysis.stability.sweep import Region, RootLocus, root_locus, stability_region
 from analysis.stability.system import System
-from controllers.network import Network
-from controllers.on_grid import OnGrid
+from controllers.linear.network import Network
+from controllers.linear.on_grid import OnGrid
 from harness.cli.output import finish, json_option, progress_bar, table
 from harness.cli.stability_output import line_options, lines, report_option, save
 from harness.stability.modal_study import ModalStudy, leaders, load_system, sweep_dict, sweep_lines

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from analysis.recording import SensorTolerances
-from analysis.response import OperatingPoint
+from analysis.frequency.response import OperatingPoint
+from analysis.signals.recording import SensorTolerances
 from harness.cli.file_options import operating_point_option, table_options
 from harness.cli.judging import f0_option, s_base_option, tolerances_option, v_base_option
 from harness.cli.output import finish, json_option

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from analysis.checks import Check, Outcome
-from harness.json_text import to_json
+from analysis.judging.checks import Check, Outcome
+from harness.storage.json_text import to_json
 
 EXIT_STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3, "unsafe": 4}
 

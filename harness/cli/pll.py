@@ -9,8 +9,8 @@ import click
 
 from analysis.errors import InputError
 from harness.cli.output import finish, json_option, progress_bar, say, table
-from harness.json_text import to_json
 from harness.pll.files import design_text, load_design, load_for_device, read_rows
+from harness.storage.json_text import to_json
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -221,8 +221,8 @@ def budget(bench: str, rt_box_models: tuple[Path, Path] | None, as_json: bool) -
 @json_option
 def telemetry(bench: str, seconds: float, out: Path, as_json: bool) -> None:
     """Stream the DSP's gains, error and cycle counts to an HDF5 file."""
-    from harness.capture_file import open_log_writer
     from harness.pll.target import open_target
+    from harness.storage.capture_file import open_log_writer
     from instruments.dsp.driver import TELEMETRY_CHANNELS
     from instruments.errors import BenchFault
 

@@ -7,7 +7,7 @@ import click
 from harness.assessment import assess_run
 from harness.assessment.writing import save, write_report
 from harness.cli.output import check_lines, finish, json_option
-from harness.run_folder import RunFolder
+from harness.storage.run_folder import RunFolder
 
 
 @click.command()

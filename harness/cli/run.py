@@ -9,9 +9,9 @@ from harness.benches.file import load_bench
 from harness.benches.recovery import latch_remarks
 from harness.cli.output import check_lines, finish, json_option, progress_bar, say, table
 from harness.cli.streams import printing_to_stderr
-from harness.run_folder import new_run_path
 from harness.runs.plan import StepPlan, plan_steps
 from harness.runs.sequence_file import load_sequence
+from harness.storage.run_folder import new_run_path
 
 
 @click.command()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from analysis.checks import Check, overall
+from analysis.judging.checks import Check, overall
 from harness.benches.awake import staying_awake
 from harness.benches.file import load_bench
 from harness.benches.lock import locked

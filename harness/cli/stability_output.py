@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from harness.cli.output import say
-from harness.json_text import to_json
+from harness.storage.json_text import to_json
 
 report_option = click.option(
     "--out",
@@ -32,7 +32,7 @@ def lines(facts: Iterable[tuple[str, str]]) -> list[str]:
 
 def save(out: Path | None, default_name: str, payload: Mapping[str, Any], page: str) -> None:
     from harness.assessment.writing import REPORT, RESULT, write_keeping_earlier
-    from harness.run_folder import file_name
+    from harness.storage.run_folder import file_name
 
     folder = out or Path(file_name(default_name))
     write_keeping_earlier(folder / RESULT, to_json(payload) + "\n")

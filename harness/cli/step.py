@@ -6,15 +6,15 @@ from pathlib import Path
 import click
 from rich.table import Table
 
-from analysis.recording import SensorTolerances
-from analysis.step.criteria import show_reading
+from analysis.jump.criteria import show_reading
+from analysis.signals.recording import SensorTolerances
 from harness.assessment import assess_jump
 from harness.assessment.files import ImpedanceInData
 from harness.assessment.jump import JumpFindings
 from harness.cli import judging
 from harness.cli.file_options import channel_options
 from harness.cli.output import json_option, table
-from harness.code_file import load_code
+from harness.configuration.code_file import load_code
 from harness.files import ChannelOptions, read_recording
 
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from analysis.checks import Verdict
 from analysis.errors import InputError
+from analysis.judging.checks import Verdict
 from harness.cli.output import finish, json_option
-from harness.evidence.audit import Change, Record
-from harness.evidence.layout import JOURNAL, MANIFEST
-from harness.run_folder import RunFolder
+from harness.storage.evidence.audit import Change, Record
+from harness.storage.evidence.layout import JOURNAL, MANIFEST
+from harness.storage.run_folder import RunFolder
 
 NO_SIGNATURE = "Digests find accidents and edits. They are not a signature."
 

@@ -18,10 +18,10 @@ from pydantic import Field
 from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.settings import Settings
+from harness.configuration.toml_file import validate
 from harness.files import limits
 from harness.files.text import Dialect, Rows, chunks, small_file_lines
-from harness.files.waveforms import BLOCK_ROWS, Block, Channel, Waveforms, sibling
-from harness.toml_file import validate
+from harness.files.waveforms import BLOCK_ROWS, Channel, ReadRows, Waveforms, sibling
 
 BINARY_TYPES = {"BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
 _MISSING = {"ASCII": 99999, "BINARY": -(2**15), "BINARY32": -(2**31)}
@@ -64,7 +64,7 @@ def read_comtrade(path: Path) -> list[Waveforms]:
     gains = np.array([1.0, *(analog.a for analog in config.analog_channels)])
     offsets = np.array([0.0, *(analog.b for analog in config.analog_channels)])
 
-    def read(columns: Sequence[int]) -> Iterator[Block]:
+    def read(columns: Sequence[int]) -> Iterator[ReadRows]:
         cells = [column + 1 if column or stamped else 0 for column in columns]
         is_time = np.array(columns) == 0
         source = _ascii if kind == "ASCII" else _binary
@@ -77,7 +77,7 @@ def read_comtrade(path: Path) -> list[Waveforms]:
             )
             values[:, is_time] = notes.start_s + _time_s(config, raw[:, is_time], stamped)
             shift = lines_before if kind == "ASCII" else 0
-            yield Block(
+            yield ReadRows(
                 block.places + shift, values, {(p + shift, k): t for (p, k), t in block.texts.items()}
             )
         # Many recorders count one too many.
@@ -192,13 +192,13 @@ def _time_s(config: Any, raw: Floats, stamped: bool) -> Floats:
     return time_s
 
 
-def _ascii(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[Block]:
+def _ascii(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[ReadRows]:
     filled = 2 + config.analog_count
     with closing(chunks(path, offset)) as source:
         yield from Rows(path, Dialect(","), 1, filled + config.status_count, filled).read(cells, source)
 
 
-def _binary(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[Block]:
+def _binary(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[ReadRows]:
     row = np.dtype(
         [
             ("clock", "<u4", (2,)),
@@ -217,4 +217,4 @@ def _binary(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[
             if not real.any():
                 return
             columns = [rows["clock"][:, cell] if cell < 2 else rows["analog"][:, cell - 2] for cell in cells]
-            yield Block(index[real] + 1, np.column_stack(columns)[real].astype(float))
+            yield ReadRows(index[real] + 1, np.column_stack(columns)[real].astype(float))

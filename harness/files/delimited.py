@@ -11,7 +11,7 @@ from harness.files import layouts, names
 from harness.files.csv_layout import Layout, cell_at, find_layout
 from harness.files.joined import with_own_stamps_checked
 from harness.files.options import ChannelOptions
-from harness.files.waveforms import Block, Waveforms
+from harness.files.waveforms import ReadRows, Waveforms
 
 # Fewer pairs could be in order by chance.
 _FEWEST_PAIRS = 8
@@ -27,7 +27,7 @@ def read_delimited(path: Path, options: ChannelOptions) -> Waveforms:
     cells = [cell for cell in sorted(found) if cell in layout.numeric or families[cell] & recorded]
     channels = (replace(found[k], name=found[k].name or f"column {n}") for n, k in enumerate(cells, 1))
 
-    def read(columns: Sequence[int]) -> Iterator[Block]:
+    def read(columns: Sequence[int]) -> Iterator[ReadRows]:
         return layout.rows.read([cells[column] for column in columns])
 
     stated = list(_stated_numbers(layout))
@@ -68,7 +68,7 @@ def _peak_pairs_averaged(table: Waveforms, envelope: bool) -> Waveforms:
         if np.any(spread > 0) and np.any(spread < 0):
             return table
 
-    def read(columns: Sequence[int]) -> Iterator[Block]:
+    def read(columns: Sequence[int]) -> Iterator[ReadRows]:
         places, values = np.zeros(0, np.int64), np.zeros((0, len(columns) + 1))
         for block in table.read([*columns, 0]):
             places, values = np.r_[places, block.places], np.vstack([values, block.values])
@@ -77,7 +77,7 @@ def _peak_pairs_averaged(table: Waveforms, envelope: bool) -> Waveforms:
             if not envelope and len(alone := np.flatnonzero(first[:, -1] != second[:, -1])):
                 raise table.error_at(places[2 * alone[0]], "one row of a peak-detect pair is missing")
             if end:
-                yield Block(places[:end:2], (first + second)[:, :-1] / 2, block.texts)
+                yield ReadRows(places[:end:2], (first + second)[:, :-1] / 2, block.texts)
             places, values = places[end:], values[end:]
 
     rate_hz = table.sample_rate_hz and table.sample_rate_hz / (2 if envelope else 1)

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from analysis.errors import InputError
-from analysis.recording import CHANNELS
+from analysis.signals.recording import CHANNELS
 from harness.files import limits, lvm, pscad
 from harness.files.comtrade_record import read_comtrade
 from harness.files.csv_layout import head_of
 from harness.files.delimited import read_delimited
 from harness.files.options import AS_IT_IS, ChannelOptions
 from harness.files.tdms import open_tdms
-from harness.files.waveforms import BLOCK_ROWS, Block, Channel, Waveforms, damage_reported, sibling
+from harness.files.waveforms import BLOCK_ROWS, Channel, ReadRows, Waveforms, damage_reported, sibling
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def open_waveforms(path: Path, options: ChannelOptions = AS_IT_IS) -> Iterator[l
 
 
 def _read_capture(path: Path) -> list[Waveforms]:
-    from harness.capture_file import open_capture
+    from harness.storage.capture_file import open_capture
 
     with damage_reported(path, "a capture"):
         capture = open_capture(path)
@@ -60,10 +60,10 @@ def _read_capture(path: Path) -> list[Waveforms]:
         for name, skew_s, limit in zip(CHANNELS, capture.skew_s, full_scale, strict=True)
     )
 
-    def read(columns: Sequence[int]) -> Iterator[Block]:
+    def read(columns: Sequence[int]) -> Iterator[ReadRows]:
         for start in range(0, len(capture.samples), BLOCK_ROWS):
             rows = capture.samples[start : start + BLOCK_ROWS]
-            yield Block(start + 1 + np.arange(len(rows)), rows[:, columns])
+            yield ReadRows(start + 1 + np.arange(len(rows)), rows[:, columns])
 
     rate_hz, start_s = capture.sample_rate_hz, capture.start_s
     return [Waveforms(path, "gridbench capture", channels, read, rate_hz, start_s, labels=capture.labels)]

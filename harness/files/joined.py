@@ -8,7 +8,7 @@ import numpy as np
 
 from analysis.errors import InputError
 from harness.files import names
-from harness.files.waveforms import Block, Channel, Waveforms
+from harness.files.waveforms import Channel, ReadRows, Waveforms
 
 # 0.02 degrees at 50 Hz.
 _SAME_TIME_S = 1e-6
@@ -22,21 +22,21 @@ def join(path: Path, format_name: str, parts: Sequence[Waveforms]) -> Waveforms:
         *((k, column) for k, part in enumerate(parts) for column in range(1, len(part.channels))),
     ]
 
-    def read(columns: Sequence[int]) -> Iterator[Block]:
+    def read(columns: Sequence[int]) -> Iterator[ReadRows]:
         wanted = [homes[column] for column in columns if column] or homes[1:2]
         held = {k: [0, *(column for part, column in wanted if part == k)] for k, _ in wanted}
         order = [(k, column) for k in held for column in held[k]]
         places = [order.index(homes[column]) if column else 0 for column in columns]
         for blocks in _side_by_side([(parts[k], parts[k].read(held[k])) for k in held]):
-            yield Block(blocks[0].places, np.hstack([block.values for block in blocks])[:, places])
+            yield ReadRows(blocks[0].places, np.hstack([block.values for block in blocks])[:, places])
 
     channels = (Channel("time", "s"), *(channel for part in parts for channel in part.channels[1:]))
     return Waveforms(path, format_name, channels, read, place_name=parts[0].place_name, first_number=0)
 
 
-def _side_by_side(sources: list[tuple[Waveforms, Iterator[Block]]]) -> Iterator[list[Block]]:
+def _side_by_side(sources: list[tuple[Waveforms, Iterator[ReadRows]]]) -> Iterator[list[ReadRows]]:
     """The same rows of every file. Each block's first column is time."""
-    pending: list[Block | None] = [None] * len(sources)
+    pending: list[ReadRows | None] = [None] * len(sources)
     while True:
         pending = [block or next(source, None) for block, (_, source) in zip(pending, sources, strict=True)]
         blocks = [block for block in pending if block]
@@ -51,9 +51,9 @@ def _side_by_side(sources: list[tuple[Waveforms, Iterator[Block]]]) -> Iterator[
             apart = ~(abs(block.values[:count, 0] - blocks[0].values[:count, 0]) <= _SAME_TIME_S)
             if apart.any():
                 raise part.error_at(block.places[apart.argmax()], _OTHER_TIME)
-        yield [Block(block.places[:count], block.values[:count]) for block in blocks]
+        yield [ReadRows(block.places[:count], block.values[:count]) for block in blocks]
         pending = [
-            Block(b.places[count:], b.values[count:]) if len(b.places) > count else None for b in blocks
+            ReadRows(b.places[count:], b.values[count:]) if len(b.places) > count else None for b in blocks
         ]
 
 
@@ -64,7 +64,7 @@ def with_own_stamps_checked(table: Waveforms) -> Waveforms:
     if len(clocks) == 1 or not names.is_time(first):
         return table
 
-    def read(columns: Sequence[int]) -> Iterator[Block]:
+    def read(columns: Sequence[int]) -> Iterator[ReadRows]:
         own = sorted({max(clock for clock in clocks if clock <= column) for column in columns})
         for block in table.read([*columns, *own]):
             with np.errstate(invalid="ignore"):

@@ -13,7 +13,7 @@ from harness.files import names
 from harness.files.csv_layout import Cells, cell_at
 from harness.files.joined import with_own_stamps_checked
 from harness.files.text import Chunk, Dialect, Rows, chunks
-from harness.files.waveforms import Block, Channel, Waveforms
+from harness.files.waveforms import Channel, ReadRows, Waveforms
 
 # The end of a header, and then the row of names with its separator.
 SIGNATURE = re.compile(r'(?i)\*\*\*End.*\n[\s,;]*"?X_Value"?([\t,;])')
@@ -61,7 +61,7 @@ def read_lvm(path: Path, delimiter: str) -> Waveforms:
         restarts = header.get("x0") == opening.get("x0")
         return float(np.nansum([stated(header, "x0"), elapsed_s * restarts]))
 
-    def read(columns: Sequence[int]) -> Iterator[Block]:
+    def read(columns: Sequence[int]) -> Iterator[ReadRows]:
         wanted = [0, *(cells[column] for column in columns)]
         latest, origin_s, next_s, shift_s = None, 0.0, -math.inf, 0.0
         for header, chunk in _segments(path, delimiter):
@@ -82,7 +82,9 @@ def read_lvm(path: Path, delimiter: str) -> Waveforms:
                 values = block.values[:, 1:]
                 is_stamp = [headings[cell] == headings[0] for cell in wanted[1:]]
                 values[:, is_stamp] = values[:, is_stamp] + shift_s if stamped else time_s[:, None]
-                yield Block(block.places, values, {(p, k - 1): text for (p, k), text in block.texts.items()})
+                yield ReadRows(
+                    block.places, values, {(p, k - 1): text for (p, k), text in block.texts.items()}
+                )
 
     channels = tuple(_channel(opening, cell) for cell in cells)
     table = Waveforms(path, "LabVIEW LVM", channels, read, place_name="line", first_number=int(stamped))

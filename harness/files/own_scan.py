@@ -11,14 +11,14 @@ import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
+from analysis.frequency.response import ELEMENTS, OperatingPoint, Response
 from analysis.rating import Rating
-from analysis.response import ELEMENTS, OperatingPoint, Response
+from harness.configuration.toml_file import validate
 from harness.files import limits
 from harness.files.csv_layout import find_layout, read_columns
 from harness.files.spreadsheet import as_typed, csv_text
 from harness.files.waveforms import damage_reported
-from harness.json_text import CONVENTIONS
-from harness.toml_file import validate
+from harness.storage.json_text import CONVENTIONS
 
 VERSION_KEY = "gridbench_scan_format"
 FORMAT_VERSION = 2

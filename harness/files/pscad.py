@@ -10,7 +10,7 @@ from harness.files import limits, names
 from harness.files.csv_layout import head_of
 from harness.files.joined import join
 from harness.files.text import Dialect, Rows, small_file_lines
-from harness.files.waveforms import Block, Channel, Waveforms, sibling
+from harness.files.waveforms import Channel, ReadRows, Waveforms, sibling
 
 CHANNELS_PER_FILE = 10
 # What PSCAD's meters put out. The field for the unit is free text, and often left empty.
@@ -41,7 +41,7 @@ def read_pscad(path: Path) -> list[Waveforms]:
         name = f"{path.stem}_{file_index + 1:02}.out"
         found = sibling(path, name)
 
-        def read(columns: Sequence[int]) -> Iterator[Block]:
+        def read(columns: Sequence[int]) -> Iterator[ReadRows]:
             if found is None:
                 raise InputError(f"{path}: its {name} is not in the same folder")
             limits.check_file(found)

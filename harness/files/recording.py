@@ -12,7 +12,7 @@ import numpy as np
 from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.rating import Rating
-from analysis.recording import SENSORS_LABEL, Recording, Samples
+from analysis.signals.recording import SENSORS_LABEL, Recording, Samples
 from harness.files import limits, names
 from harness.files.disk_rows import DiskRows
 from harness.files.formats import open_waveforms
@@ -21,7 +21,7 @@ from harness.files.options import AS_IT_IS, ChannelOptions
 from harness.files.resample import resample
 from harness.files.roles import find_column, listing
 from harness.files.stamps import Clock, find_clock
-from harness.files.waveforms import Block, Channel, Waveforms
+from harness.files.waveforms import Channel, ReadRows, Waveforms
 from harness.files.wiring import Wiring, find_wiring, unit_factor
 
 # Oscilloscopes write 9.9e37 for a sample past their range.
@@ -82,9 +82,9 @@ def _time_first(table: Waveforms) -> Waveforms:
         )
     signals = [column for column in range(len(table.channels)) if column != axis.column]
 
-    def read(columns: Sequence[int]) -> Iterator[Block]:
+    def read(columns: Sequence[int]) -> Iterator[ReadRows]:
         for time_s, block in timed_blocks(table, [signals[k - 1] for k in columns[1:]], axis, AS_IT_IS):
-            yield Block(block.places, np.column_stack([time_s, block.values[:, : len(columns) - 1]]))
+            yield ReadRows(block.places, np.column_stack([time_s, block.values[:, : len(columns) - 1]]))
 
     return replace(table, channels=(Channel("time", "s"), *(table.channels[k] for k in signals)), read=read)
 
@@ -201,7 +201,7 @@ def _time_column(table: Waveforms) -> int | None:
 
 def timed_blocks(
     table: Waveforms, columns: Sequence[int], axis: TimeAxis, options: ChannelOptions
-) -> Iterator[tuple[Floats, Block]]:
+) -> Iterator[tuple[Floats, ReadRows]]:
     """The times and rows between the options' start and stop. A time column comes last in the block."""
     count = 0
     for block in table.read([*columns] if axis.column is None else [*columns, axis.column]):
@@ -217,7 +217,7 @@ def timed_blocks(
         if not outside.any():
             yield time_s, block
         elif not outside.all():
-            yield time_s[~outside], Block(block.places[~outside], block.values[~outside], block.texts)
+            yield time_s[~outside], ReadRows(block.places[~outside], block.values[~outside], block.texts)
 
 
 def _load(
@@ -240,7 +240,7 @@ def _load(
     return stamps, measured
 
 
-def _fault(block: Block, row: int, column: int) -> str:
+def _fault(block: ReadRows, row: int, column: int) -> str:
     text = block.texts.get((int(block.places[row]), column))
     if text is None:
         value = block.values[row, column]

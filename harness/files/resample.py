@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from analysis.arrays import Floats
-from analysis.recording import Samples
+from analysis.signals.recording import Samples
 from harness.files.disk_rows import DiskRows
 from harness.files.waveforms import BLOCK_ROWS
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
+from analysis.frequency.response import OperatingPoint, Response
 from analysis.rating import Rating
-from analysis.response import OperatingPoint, Response
 from harness.files import admittance_table, limits, own_scan
 from harness.files.admittance_table import Q_LAGGING, inverted
 from harness.files.csv_layout import find_layout, head_of, read_columns

@@ -9,7 +9,7 @@ import numpy as np
 
 from analysis.arrays import Floats
 from analysis.errors import InputError
-from analysis.recording import Samples
+from analysis.signals.recording import Samples
 from harness.files.waveforms import BLOCK_ROWS
 
 # An eighth of a 50 Hz cycle. Nothing can be interpolated across more.

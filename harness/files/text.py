@@ -14,7 +14,7 @@ import numpy as np
 
 from analysis.errors import InputError
 from harness.files import limits
-from harness.files.waveforms import Block
+from harness.files.waveforms import ReadRows
 
 CHUNK_CHARACTERS = 2**20
 # Past this much text, a gzip file's ratio so far tells its whole size.
@@ -113,7 +113,7 @@ class Rows:
     width: int
     filled: int
 
-    def read(self, columns: Sequence[int], source: Iterable[Chunk] | None = None) -> Iterator[Block]:
+    def read(self, columns: Sequence[int], source: Iterable[Chunk] | None = None) -> Iterator[ReadRows]:
         for line_number, lines in chunks(self.path) if source is None else source:
             skip = max(self.first_line - line_number, 0)
             places = np.arange(line_number + skip, line_number + len(lines))
@@ -130,7 +130,7 @@ class Rows:
             if len(block.places):
                 yield block
 
-    def _all_at_once(self, places: list[int], lines: list[str], columns: Sequence[int]) -> Block:
+    def _all_at_once(self, places: list[int], lines: list[str], columns: Sequence[int]) -> ReadRows:
         delimiter = self.dialect.delimiter
         if self.dialect.decimal_comma:
             lines = "\n".join(lines).translate(_SWAP_MARKS).split("\n")
@@ -142,9 +142,9 @@ class Rows:
         table = np.loadtxt(lines, fields, comments=None, delimiter=delimiter, quotechar='"', ndmin=1)
         if len(table) != len(lines):
             raise ValueError("the line numbers would be lost")
-        return Block(np.array(places), np.column_stack([table[str(cell)] for cell in columns]))
+        return ReadRows(np.array(places), np.column_stack([table[str(cell)] for cell in columns]))
 
-    def _cell_by_cell(self, places: list[int], lines: list[str], columns: Sequence[int]) -> Block:
+    def _cell_by_cell(self, places: list[int], lines: list[str], columns: Sequence[int]) -> ReadRows:
         kept, rows = [], []
         texts: dict[tuple[int, int], str] = {}
         for place, line in zip(places, lines, strict=True):
@@ -164,4 +164,4 @@ class Rows:
                 texts |= {(place, k): wanted[k] for k, number in enumerate(numbers) if number is None}
             kept.append(place)
             rows.append([math.nan if number is None else number for number in numbers])
-        return Block(np.array(kept, dtype=np.int64), np.array(rows), texts)
+        return ReadRows(np.array(kept, dtype=np.int64), np.array(rows), texts)

@@ -32,7 +32,7 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Block:
+class ReadRows:
     """Some rows of the columns that were asked for. A cell with no number is NaN."""
 
     # Each row's line or sample number, from 1.
@@ -47,11 +47,11 @@ class Waveforms:
     path: Path
     format: str
     channels: tuple[Channel, ...]
-    read: Callable[[Sequence[int]], Iterator[Block]]
+    read: Callable[[Sequence[int]], Iterator[ReadRows]]
     # The rate and start that the header states. A column of time stamps overrules them.
     sample_rate_hz: float | None = None
     start_s: float = 0.0
-    # What Block.places counts.
+    # What ReadRows.places counts.
     place_name: str = "sample"
     # The number by which users know the first channel. Formats that number theirs from 1 have time as 0.
     first_number: int = 1
@@ -114,11 +114,11 @@ def tabulate(path: Path, format_name: str, series: Iterable[Series]) -> list[Wav
     def table(members: list[Series]) -> Waveforms:
         first = members[0]
 
-        def read(columns: Sequence[int]) -> Iterator[Block]:
+        def read(columns: Sequence[int]) -> Iterator[ReadRows]:
             start = 0
             with damage_reported(path, format_name):
                 for parts in zip(*(_in_blocks(members[column].pieces()) for column in columns), strict=True):
-                    yield Block(start + 1 + np.arange(len(parts[0])), np.column_stack(parts).astype(float))
+                    yield ReadRows(start + 1 + np.arange(len(parts[0])), np.column_stack(parts).astype(float))
                     start += len(parts[0])
 
         channels = tuple(member.channel for member in members)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from analysis.checks import Verdict
 from analysis.errors import InputError
+from analysis.judging.checks import Verdict
 from controllers.pll.protocol import Counter, Status
 from harness.benches.file import BenchDefinition
 from harness.pll.target import open_target
@@ -16,7 +16,7 @@ from instruments.dsp.driver import Dsp
 from instruments.errors import BenchFault
 from instruments.roles import any_virtual
 from instruments.rt_box.driver import RtBox
-from sequences.bench import Bench
+from sequences.live.bench import Bench
 
 NOT_CYCLES = (
     "An emulator counts instructions, not cycles. The bounds come from the Cortex-M4's published timings, "

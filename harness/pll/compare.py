@@ -25,7 +25,7 @@ from controllers.pll.comparison import (
     tally,
 )
 from controllers.pll.design import Design, Tuning
-from controllers.pll.trial import Outcome, run_trial
+from controllers.pll.trial import TrialOutcome, run_trial
 from harness.reports.page import BLUE, GREY, ORANGE, RED, embed, plot_style, quick_figure, render
 
 _BINS = 300
@@ -35,7 +35,7 @@ _SHOWN_CURRENT_PU, _SHOWN_UQ_PU = 0.7, 0.29
 @dataclass(frozen=True)
 class Comparison:
     tuning: Tuning
-    outcomes: dict[str, dict[str, Outcome]]
+    outcomes: dict[str, dict[str, TrialOutcome]]
     scores: dict[str, dict[str, Score]]
     cases: int
     tallies: dict[str, Tally]
@@ -91,7 +91,7 @@ def compare(
     return Comparison(design.tuning, outcomes, scores, cases, tallies)
 
 
-def _band(axes: Any, values: Floats, outcome: Outcome, colour: str) -> None:
+def _band(axes: Any, values: Floats, outcome: TrialOutcome, colour: str) -> None:
     """The least and the most in each sliver of time, which is all that a page could show."""
     width = outcome.samples(outcome.case.duration_s / _BINS)
     bins = values[: len(values) // width * width].reshape(-1, width)
@@ -100,7 +100,7 @@ def _band(axes: Any, values: Floats, outcome: Outcome, colour: str) -> None:
 
 
 @plot_style()
-def _scenario_figure(outcomes: dict[str, Outcome]) -> Figure:
+def _scenario_figure(outcomes: dict[str, TrialOutcome]) -> Figure:
     figure = quick_figure(5.0)
     figure.subplots_adjust(wspace=0.08, hspace=0.18)
     grid = figure.subplots(5, len(outcomes), sharex=True, sharey="row")

@@ -20,7 +20,7 @@ from controllers.pll.design import (
     default_design,
     is_near,
 )
-from harness import toml_file
+from harness.configuration import toml_file
 
 if TYPE_CHECKING:
     from controllers.grid_following.model import GridFollowing
@@ -80,7 +80,7 @@ def load_design(path: str | Path | None = None, converter: Design | None = None)
 def load_for_device(path: Path | None, device: str) -> tuple["GridFollowing", Design]:
     """A device, and weights that suit it: a file's, or else the built-in ones scaled to it."""
     from controllers.grid_following.model import GridFollowing
-    from harness.device_file import load_device
+    from harness.configuration.device_file import load_device
 
     model = load_device(device)
     if not isinstance(model, GridFollowing):

@@ -8,7 +8,7 @@ from analysis.errors import InputError
 from harness.benches.file import BenchDefinition, load_bench
 from harness.benches.opening import open_bench
 from instruments.dsp.driver import Dsp
-from sequences.bench import Bench
+from sequences.live.bench import Bench
 
 
 @contextmanager

@@ -6,11 +6,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from analysis.arrays import Complexes, Floats
-from analysis.codes import Requirement
-from analysis.derived import power_per_frequency
-from analysis.envelope import envelope_of
-from analysis.margin_curve import margin_curve
-from analysis.response import ELEMENTS
+from analysis.frequency.derived import power_per_frequency
+from analysis.frequency.response import ELEMENTS
+from analysis.judging.codes import JumpRequirement
+from analysis.judging.envelope import envelope_of
+from analysis.judging.margin_curve import margin_curve
 from harness.assessment.scan import ScanFindings
 from harness.reports.page import (
     BLUE,
@@ -53,7 +53,7 @@ def _finish(magnitude: Axes, phase: Axes, title: str) -> None:
     plain_log_ticks(phase.xaxis)
 
 
-def _draw_check(magnitude: Axes, phase: Axes, scan: ScanFindings, requirement: Requirement) -> None:
+def _draw_check(magnitude: Axes, phase: Axes, scan: ScanFindings, requirement: JumpRequirement) -> None:
     element, envelope = requirement.element, envelope_of(requirement)
     assert envelope
     assert scan.code

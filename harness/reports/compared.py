@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
-from analysis.interpolation import Interpolant
-from analysis.response import ELEMENTS
-from analysis.verdict import DISPATCH_TOLERANCE_PU
-from harness.analysis_folder import is_analysis_folder, read_record
+from analysis.frequency.interpolation import Interpolant
+from analysis.frequency.response import ELEMENTS
+from analysis.judging.verdict import DISPATCH_TOLERANCE_PU
 from harness.assessment import Result, assess_run
+from harness.assessment.analysis_folder import is_analysis_folder, read_record
 from harness.assessment.writing import RESULT
 from harness.files.waveforms import damage_reported
-from harness.run_folder import RunFolder
+from harness.storage.run_folder import RunFolder
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class ComparedScan:
     """At the device's terminals."""
 
     order: int
@@ -40,7 +40,7 @@ class Compared:
     label: str
     # As in result.json.
     record: dict[str, Any]
-    scans: list[Scan]
+    scans: list[ComparedScan]
     # Time and change, by the kind of jump. Only captures give them, not a result.json.
     traces: dict[str, list[tuple[Floats, Floats]]] = field(default_factory=dict)
 
@@ -79,7 +79,7 @@ def _from_result(result: Result, order: int, label: str) -> Compared:
     return compared
 
 
-def _scans(record: dict[str, Any], order: int, label: str) -> list[Scan]:
+def _scans(record: dict[str, Any], order: int, label: str) -> list[ComparedScan]:
     scans = []
     for step in (step for step in record["steps"] if "jacobian" in step):
         at = step.get("terminals", step)
@@ -87,13 +87,15 @@ def _scans(record: dict[str, Any], order: int, label: str) -> list[Scan]:
         sigma = np.stack([np.array(at["sigma"][name], float) for name in ELEMENTS], axis=1)
         frequency_hz = np.array(step["frequency_hz"])
         name = f"{label}, {step['name']}"
-        scans.append(Scan(order, name, at["operating_point"], frequency_hz, jacobian, sigma, step["doubts"]))
+        scans.append(
+            ComparedScan(order, name, at["operating_point"], frequency_hz, jacobian, sigma, step["doubts"])
+        )
     return scans
 
 
-def group_scans(runs: Sequence[Compared]) -> list[list[Scan]]:
+def group_scans(runs: Sequence[Compared]) -> list[list[ComparedScan]]:
     """Only scans at one dispatch can be held against each other."""
-    groups: list[list[Scan]] = []
+    groups: list[list[ComparedScan]] = []
     for scan in (scan for run in runs for scan in run.scans):
         for group in groups:
             if all(abs(scan.point[name] - group[0].point[name]) <= DISPATCH_TOLERANCE_PU for name in "VPQ"):
@@ -104,7 +106,7 @@ def group_scans(runs: Sequence[Compared]) -> list[list[Scan]]:
     return groups
 
 
-def difference(first: Scan, other: Scan) -> Difference | None:
+def difference(first: ComparedScan, other: ComparedScan) -> Difference | None:
     """None for the first scan itself, and when the two share no band."""
     # Tones that were found from the data differ in their last digits.
     low_hz, high_hz = other.frequency_hz[[0, -1]] * [0.999, 1.001]

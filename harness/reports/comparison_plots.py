@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from analysis.arrays import Floats
-from analysis.response import ELEMENTS
-from harness.reports.compared import Compared, Scan
+from analysis.frequency.response import ELEMENTS
+from harness.reports.compared import Compared, ComparedScan
 from harness.reports.page import COLOURS, WIDTH_IN, literal, plain_log_ticks, plot_style
 
 STYLES = list(zip(COLOURS, "os^vDP*", strict=True))
@@ -19,7 +19,7 @@ _MOST_POINTS = 2000
 
 
 @plot_style()
-def scans_figure(scans: Sequence[Scan]) -> Figure:
+def scans_figure(scans: Sequence[ComparedScan]) -> Figure:
     """Magnitude and phase of each element, in a band of two standard uncertainties."""
     figure = Figure(figsize=(WIDTH_IN, 7.6))
     axes = figure.subplots(4, 2, sharex=True, height_ratios=(3, 2, 3, 2))

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from analysis.arrays import Floats
-from analysis.response import series_impedance
+from analysis.frequency.response import series_impedance
 from harness.assessment.injection import SweepFindings, TrialFindings
 from harness.assessment.result import Result
 from harness.reports.page import COLOURS, WIDTH_IN, embed, plain_log_ticks, plot_style, render

@@ -1,8 +1,8 @@
 """The report of a modal study, with its sweep and, for a network, where the critical mode shows."""
 
 from analysis.stability.sweep import Region, RootLocus
-from controllers.network import Network
-from controllers.on_grid import OnGrid
+from controllers.linear.network import Network
+from controllers.linear.on_grid import OnGrid
 from harness.reports import modes_plots as plots
 from harness.reports.page import embed, plot_style, render
 from harness.stability.modal_study import ModalStudy, leaders, sweep_lines

@@ -16,8 +16,8 @@ from analysis.arrays import Complexes, Floats
 from analysis.stability.modes import POOR_DAMPING, Mode
 from analysis.stability.power_flow import Case
 from analysis.stability.sweep import Region, RootLocus
-from analysis.stability.transient import Transient
-from controllers.network import Network
+from analysis.stability.time_response import TimeResponse
+from controllers.linear.network import Network
 from harness.reports.page import BLUE, GREEN, GREY, ORANGE, RED, WIDTH_IN, literal, plain_log_ticks
 
 _PLANE = {"xlabel": "Real part, 1/s", "ylabel": "Frequency, Hz"}
@@ -80,7 +80,7 @@ def causes(shares: Mapping[str, float], levers: Sequence[tuple[str, complex]]) -
     return figure
 
 
-def transient(response: Transient) -> Figure:
+def transient(response: TimeResponse) -> Figure:
     figure = Figure(figsize=(WIDTH_IN, 3))
     traces = ("Terminal voltage", response.v_pu), ("Active power", response.p_pu)
     for ax, (title, trace) in zip(figure.subplots(1, 2), traces, strict=True):

@@ -17,7 +17,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from harness.json_text import CONVENTIONS
+from harness.storage.json_text import CONVENTIONS
 
 # These stay apart in grey print and for colour-blind readers.
 BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = COLOURS = (

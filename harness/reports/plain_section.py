@@ -8,14 +8,14 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from analysis.arrays import Floats
-from analysis.checks import overall
-from analysis.frames import space_vector
+from analysis.judging.checks import overall
 from analysis.rating import Rating
-from analysis.recording import Recording
+from analysis.signals.frames import space_vector
+from analysis.signals.recording import Recording
 from harness.assessment.plain import PlainFindings
 from harness.assessment.result import Result
-from harness.json_text import to_json
 from harness.reports.page import embed, plot_style, quick_figure, render
+from harness.storage.json_text import to_json
 
 MOST_PLOTS = 6
 # Of each verdict, so that a sweep of thousands of steps still gives a page that opens.

@@ -3,8 +3,8 @@
 import numpy as np
 from markupsafe import Markup
 
-from analysis.response import ELEMENTS
-from analysis.step.criteria import show_impedance
+from analysis.frequency.response import ELEMENTS
+from analysis.jump.criteria import show_impedance
 from harness.assessment.result import Result
 from harness.assessment.scan import ScanFindings
 from harness.reports.bode import bode_figure, jacobian_figure

@@ -5,10 +5,10 @@ from typing import Any
 
 from markupsafe import Markup
 
+from analysis.jump.criteria import Name, show, show_impedance, show_reading
+from analysis.jump.outcome import JumpOutcome
+from analysis.jump.prediction import departure
 from analysis.reading import Reading
-from analysis.step.criteria import Name, show, show_impedance, show_reading
-from analysis.step.outcome import Outcome
-from analysis.step.prediction import departure
 from harness.assessment.jump import JumpFindings
 from harness.assessment.result import Result
 from harness.reports.page import embed, render
@@ -29,7 +29,7 @@ def _interval(name: Name, reading: Reading) -> str:
     return f"{show(name, reading.low)} to {show(name, reading.high)}"
 
 
-def figure_rows(measured: Outcome | None, predicted: Outcome | None) -> list[dict[str, Any]]:
+def figure_rows(measured: JumpOutcome | None, predicted: JumpOutcome | None) -> list[dict[str, Any]]:
     main = measured or predicted
     assert main
     criteria = {criterion.name: criterion for criterion in main.criteria}

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from analysis.arrays import Floats
-from analysis.frames import space_vector, three_phases
+from analysis.jump.outcome import JumpOutcome
 from analysis.rating import Rating
-from analysis.recording import Recording
-from analysis.step.outcome import Outcome
+from analysis.signals.frames import space_vector, three_phases
+from analysis.signals.recording import Recording
 from harness.reports.page import BLUE, GREY, ORANGE, RED, plot_style, quick_figure
 
 _LONGEST_S = 1.0
@@ -22,13 +22,13 @@ def _thinned(*series: Floats) -> list[Floats]:
     return [values[::stride] for values in series]
 
 
-def _label(outcome: Outcome) -> str:
+def _label(outcome: JumpOutcome) -> str:
     quantity = {"phase": "active", "magnitude": "reactive"}[outcome.jump.kind] + f" {outcome.method.quantity}"
     return f"{'Rise' if outcome.jump.size < 0 else 'Fall'} of {quantity}, pu"
 
 
 def _plot_trace(
-    axes: Axes, outcome: Outcome, until_s: float, label: str, colour: str, style: str = "-"
+    axes: Axes, outcome: JumpOutcome, until_s: float, label: str, colour: str, style: str = "-"
 ) -> None:
     trace = outcome.trace
     shown = (trace.time_s > -until_s / 8) & (trace.time_s <= until_s)
@@ -36,7 +36,7 @@ def _plot_trace(
     axes.plot(time_ms, change_pu, style, color=colour, label=label, lw=1.2)
 
 
-def _mark_limits(axes: Axes, outcome: Outcome, until_s: float) -> None:
+def _mark_limits(axes: Axes, outcome: JumpOutcome, until_s: float) -> None:
     for criterion in outcome.criteria:
         if criterion.name == "peak_pu" and criterion.minimum:
             reach_ms = 1000 * min(until_s, outcome.trace.peak_within_s)
@@ -48,7 +48,7 @@ def _mark_limits(axes: Axes, outcome: Outcome, until_s: float) -> None:
 
 
 @plot_style()
-def step_figure(measured: Outcome | None, predicted: Outcome | None) -> Figure:
+def step_figure(measured: JumpOutcome | None, predicted: JumpOutcome | None) -> Figure:
     """The first cycles with the limits, beside the whole event."""
     main = measured or predicted
     assert main
@@ -71,7 +71,7 @@ def step_figure(measured: Outcome | None, predicted: Outcome | None) -> Figure:
 
 
 @plot_style()
-def window_figure(study: Sequence[Outcome]) -> Figure:
+def window_figure(study: Sequence[JumpOutcome]) -> Figure:
     """The step through each window of the filter, beside the phase currents that it comes from."""
     figure = quick_figure(3.0)
     windows, currents = figure.subplots(1, 2, width_ratios=(3, 2))

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from harness.benches.file import load_bench
 from harness.cli.output import say
-from harness.run_folder import new_run_path
 from harness.runs.runner import Observer, Run, execute
 from harness.runs.sequence_file import load_sequence
+from harness.storage.run_folder import new_run_path
 
 
 def run_sequence(

@@ -4,20 +4,20 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from analysis.envelope import envelope_of
 from analysis.errors import InputError
-from analysis.recording import CHANNELS
-from analysis.response import OperatingPoint
-from analysis.verdict import DISPATCH_TOLERANCE_PU, dispatch_doubts
+from analysis.frequency.response import OperatingPoint
+from analysis.judging.envelope import envelope_of
+from analysis.judging.verdict import DISPATCH_TOLERANCE_PU, dispatch_doubts
+from analysis.signals.recording import CHANNELS
 from harness.benches.file import BenchDefinition
-from harness.capture_file import SAMPLE_BYTES
 from harness.runs.sequence_file import Sequence, Step
-from sequences.bench import Bench
-from sequences.current_check import FIRST_CURRENT_PU
+from harness.storage.capture_file import SAMPLE_BYTES
+from sequences.live.bench import Bench
+from sequences.live.current_check import FIRST_CURRENT_PU
+from sequences.live.session import NOMINAL
+from sequences.live.setpoints import check_dispatch, check_stimulus
 from sequences.procedure import BenchFacts, Plan
-from sequences.session import NOMINAL
-from sequences.setpoints import check_dispatch, check_stimulus
-from sequences.step import StepTest
+from sequences.step import JumpTest
 
 # Typical times, for the estimate only.
 POWER_UP_AND_DOWN_S = 4.0
@@ -108,7 +108,7 @@ def _check_can_be_judged(step: Step, plan: Plan) -> None:
         start_hz, stop_hz = envelope.band_hz
         if min(tones_hz) > start_hz or max(tones_hz) < stop_hz:
             obstacles.append(f"the tones do not cover the code's band, {start_hz:.3g} to {stop_hz:.3g} Hz")
-    if isinstance(procedure, StepTest) and procedure.after_s:
+    if isinstance(procedure, JumpTest) and procedure.after_s:
         longest_s = max(requirement.rise_s, requirement.hold_s or 0, requirement.settling_s or 0)
         if procedure.after_s <= longest_s:
             obstacles.append(f"after_s has to be longer than the code's limit of {longest_s:g} s")

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from analysis.arrays import Floats
-from analysis.checks import Measurement
-from analysis.recording import Recording
-from harness.capture_file import CaptureWriter, capture_attributes, open_capture, open_log_writer
-from harness.evidence.layout import FORMAT_VERSION, LOG_SUFFIX, RUN_FORMAT_KEY
-from harness.run_folder import file_name
+from analysis.judging.checks import Measurement
+from analysis.signals.recording import Recording
+from harness.storage.capture_file import CaptureWriter, capture_attributes, open_capture, open_log_writer
+from harness.storage.evidence.layout import FORMAT_VERSION, LOG_SUFFIX, RUN_FORMAT_KEY
+from harness.storage.run_folder import file_name
 from instruments.errors import BenchFault
 from instruments.roles import Stream
 

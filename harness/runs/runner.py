@@ -11,25 +11,25 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from analysis.checks import overall
 from analysis.errors import InputError
+from analysis.judging.checks import overall
 from harness.assessment import Result, assess_step, write_results
 from harness.assessment.writing import REPORT
 from harness.benches.file import BenchDefinition
 from harness.benches.live import describe, live
 from harness.benches.opening import OpenBench, open_bench
-from harness.journal import now
-from harness.json_text import to_json
-from harness.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
 from harness.runs.plan import StepPlan, check_active_range, plan_steps
 from harness.runs.recorder import FolderRecorder
 from harness.runs.sequence_file import Sequence
 from harness.runs.time_limit import time_limit
+from harness.storage.journal import now
+from harness.storage.json_text import to_json
+from harness.storage.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
 from instruments.roles import any_virtual
-from sequences.dispatch import DispatchNotReached
-from sequences.low_voltage import check_at_low_voltage
-from sequences.power_up import connect_device, identify, off_if_refused, wind_down
-from sequences.session import Session
+from sequences.live.dispatch import DispatchNotReached
+from sequences.live.low_voltage import check_at_low_voltage
+from sequences.live.power_up import connect_device, identify, off_if_refused, wind_down
+from sequences.live.session import Session
 
 LIBRARIES = ("gridbench", "numpy", "scipy", "h5py", "nidaqmx", "pyvisa")
 # For the journal, the results and the report.

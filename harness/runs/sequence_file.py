@@ -10,20 +10,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from analysis.codes import Code, Element, Requirement
 from analysis.errors import InputError
+from analysis.judging.codes import Code, Element, JumpRequirement
 from analysis.settings import Settings
-from harness import builtin, toml_file
-from harness.code_file import load_code
-from harness.run_folder import StepEntry, file_name
+from harness.configuration import builtin, toml_file
+from harness.configuration.code_file import load_code
 from harness.runs.python_step import check_call, load_function
+from harness.storage.run_folder import StepEntry, file_name
 from sequences.custom import CustomStep
 from sequences.procedure import Procedure
 
 MAX_STEPS = 10_000
 PROCEDURES = {
     "scan": "sequences.scan:Scan",
-    "step": "sequences.step:StepTest",
+    "step": "sequences.step:JumpTest",
     "impedance-sweep": "sequences.impedance_sweep:ImpedanceSweep",
     "pll-trial": "sequences.pll_trial:PllTrial",
     "python": "sequences.custom:CustomStep",
@@ -142,8 +142,10 @@ def _keep(inputs: dict[str, bytes], name: str, path: Path) -> None:
         inputs[f"{len(inputs) + 1}-{name}" if is_taken else name] = content
 
 
-def _spell_out(keys: StepKeys, code: Code | None) -> Iterator[tuple[str, Requirement | None, float, float]]:
-    requirements: list[Requirement | None] = [None]
+def _spell_out(
+    keys: StepKeys, code: Code | None
+) -> Iterator[tuple[str, JumpRequirement | None, float, float]]:
+    requirements: list[JumpRequirement | None] = [None]
     if code:
         requirements = [each for each in code.requirements if keys.element in (None, each.element)]
         if not requirements:

@@ -3,8 +3,8 @@
 import time
 
 from instruments.errors import BenchFault
-from sequences.session import Session
-from sequences.supervisor import Watch
+from sequences.live.session import Session
+from sequences.live.supervisor import Watch
 
 PLAN_FACTOR = 3
 EXTRA_S = 300.0

@@ -10,8 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from analysis.errors import InputError
 from analysis.settings import Settings
-from harness import toml_file
 from harness.benches.file import load_bench
+from harness.configuration import toml_file
 from harness.runs.plan import plan_steps
 from harness.runs.sequence_file import load_sequence
 

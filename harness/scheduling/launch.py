@@ -10,10 +10,10 @@ from typing import Any
 
 from analysis.errors import InputError
 from harness.benches.owner import OWNER_PID, STOP_FILE, TOLERANT_SCHEDULE
-from harness.processes import python_module
-from harness.run_folder import MANIFEST
 from harness.runs.time_limit import time_limit_s
 from harness.scheduling.file import Job, planned_times_s
+from harness.storage.run_folder import MANIFEST
+from harness.system.processes import python_module
 
 # Beyond its steps' own limits, a run gets this long before it is taken to have hung.
 EXTRA_S = 600.0

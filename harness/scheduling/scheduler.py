@@ -13,11 +13,11 @@ from harness.benches.file import load_bench
 from harness.benches.lock import BenchBusy
 from harness.benches.opening import open_recovery
 from harness.benches.recovery import Latched
-from harness.journal import append_event, read_events
-from harness.run_folder import new_run_path
 from harness.scheduling.file import Job, Schedule
 from harness.scheduling.index import write_index
 from harness.scheduling.launch import launch
+from harness.storage.journal import append_event, read_events
+from harness.storage.run_folder import new_run_path
 from instruments.errors import BenchFault
 
 # Version 1 had no latch, so its `unsafe` entries stand for one.

@@ -13,14 +13,14 @@ from analysis.errors import InputError
 from analysis.stability.modes import Mode, Modes, find_modes, most_critical, sensitivities
 from analysis.stability.sweep import Critical, Region, RootLocus
 from analysis.stability.system import System
+from controllers.linear.network import Network
+from controllers.linear.on_grid import OnGrid
 from controllers.model import Model
-from controllers.network import Network
-from controllers.on_grid import OnGrid
-from harness import builtin, toml_file
-from harness.device_file import load_device
-from harness.json_text import CONVENTIONS
+from harness.configuration import builtin, toml_file
+from harness.configuration.device_file import load_device
 from harness.stability import FORMAT_VERSION
 from harness.stability.network_file import is_case, load_network
+from harness.storage.json_text import CONVENTIONS
 
 # In a larger system the JSON leaves out the states that take no real part.
 _ALL_STATES_UP_TO = 60

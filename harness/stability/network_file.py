@@ -14,9 +14,9 @@ from analysis.settings import Settings
 from analysis.stability.circuit import with_damped_loops
 from analysis.stability.power_flow import Case, PowerFlow, solve_power_flow
 from analysis.stability.system import find_rest
-from controllers.network import EVERY_INVERTER, Inverter, Network
-from harness import builtin, toml_file
-from harness.device_file import load_model
+from controllers.linear.network import EVERY_INVERTER, Inverter, Network
+from harness.configuration import builtin, toml_file
+from harness.configuration.device_file import load_model
 from harness.stability.case_file import read_case
 
 # Dense eigenvalues take minutes, and gigabytes, past this.

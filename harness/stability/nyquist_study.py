@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from analysis.checks import Verdict
 from analysis.errors import InputError
-from analysis.excitation import playable_tones
-from analysis.recording import EXACT_SENSORS, UNSTATED_SENSORS, SensorTolerances
-from analysis.response import OperatingPoint
+from analysis.frequency.response import OperatingPoint
+from analysis.judging.checks import Verdict
+from analysis.signals.recording import EXACT_SENSORS, UNSTATED_SENSORS, SensorTolerances
 from analysis.stability.admittance import Admittance, SensorErrors
 from analysis.stability.grid import Adjusted, Grid, LineGrid, MeasuredGrid, fundamental
 from analysis.stability.margins import (
@@ -26,11 +25,12 @@ from analysis.stability.margins import (
     weakest_scale,
 )
 from analysis.stability.nyquist import Encirclement, encirclement
+from analysis.stimuli.excitation import playable_tones
 from harness.files.options import UNSTATED, TableOptions
 from harness.files.scans import PLAUSIBLE_PU, read_scan
-from harness.json_text import CONVENTIONS
 from harness.stability import FORMAT_VERSION
 from harness.stability.scan_source import Source, merged, read_source
+from harness.storage.json_text import CONVENTIONS
 
 _ASSUMPTIONS = (
     "The device is stable on a stiff source, unless its scan shows otherwise. So is the open-circuit grid.",

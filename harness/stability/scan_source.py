@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from analysis.errors import InputError
-from analysis.response import OperatingPoint, Response
+from analysis.frequency.response import OperatingPoint, Response
 from analysis.stability.admittance import Admittance, SensorErrors
-from harness import builtin, toml_file
+from harness.configuration import builtin, toml_file
 from harness.files import AdmittanceScan, read_scan
 from instruments.limits import Limits
 from sequences.scan import tone_limit_hz
@@ -74,7 +74,7 @@ def read_source(
 ) -> Source:
     path = Path(name)
     if path.is_dir():
-        from harness.analysis_folder import is_analysis_folder, scan_file
+        from harness.assessment.analysis_folder import is_analysis_folder, scan_file
 
         if not is_analysis_folder(path):
             return _from_run(path, step, near)
@@ -118,7 +118,7 @@ def merged(first: Source, names: Sequence[str | Path], read: Reader = read_scan)
 
 def _from_run(path: Path, number: int | None = None, near: OperatingPoint | None = None) -> Source:
     from harness.assessment import scan
-    from harness.run_folder import RunFolder
+    from harness.storage.run_folder import RunFolder
 
     folder = RunFolder(path)
     scans = [step for step in folder.steps() if step.kind == "scan"]
@@ -157,9 +157,9 @@ def _same_point(one: OperatingPoint | None, other: OperatingPoint | None) -> boo
 
 def _from_model(name: str | Path) -> Source:
     from analysis.stability.modes import find_modes
-    from controllers.on_grid import OnGrid
-    from controllers.small_signal import linear_response
-    from harness.device_file import load_model
+    from controllers.linear.on_grid import OnGrid
+    from controllers.linear.small_signal import linear_response
+    from harness.configuration.device_file import load_model
 
     model = load_model(name)
     found = find_modes(OnGrid(model))

@@ -13,7 +13,7 @@ from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.rating import Rating
 from analysis.settings import Settings
-from analysis.stimulus import Stimulus
+from analysis.stimuli.stimulus import Stimulus
 from instruments.addresses import network_resource
 from instruments.errors import BenchFault
 from instruments.limits import Limits

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, P
 
 from analysis.errors import InputError
 from analysis.rating import Rating
-from analysis.recording import CHANNELS
 from analysis.settings import Settings
+from analysis.signals.recording import CHANNELS
 from instruments.limits import Limits
 
 

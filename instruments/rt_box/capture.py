@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from analysis.recording import CHANNELS
+from analysis.signals.recording import CHANNELS
 from instruments.roles import Block
 from instruments.rt_box.link import RtBoxLink
 from instruments.rt_box.model import COUNTER_MODULUS

@@ -13,9 +13,9 @@ from pydantic import Field
 
 from analysis.errors import InputError
 from analysis.rating import Rating
-from analysis.recording import CHANNELS
 from analysis.settings import Settings
-from analysis.stimulus import Stimulus
+from analysis.signals.recording import CHANNELS
+from analysis.stimuli.stimulus import Stimulus
 from instruments.addresses import network_resource
 from instruments.durations import Timeout
 from instruments.errors import BenchFault, NothingRunning, Tripped

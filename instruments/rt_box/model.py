@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.settings import Settings
-from analysis.stimulus import MAX_TONES, Stimulus, Tones
+from analysis.stimuli.stimulus import MAX_TONES, Stimulus, Tones
 from instruments.errors import BenchFault
 
 # Counters and serial numbers stay below this, so that single precision holds them exactly.

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from analysis.errors import InputError
 from analysis.rating import Rating
-from controllers.converter import Converter
 from controllers.model import Model
-from controllers.simulation import ModelConverter
+from controllers.time_domain.converter import Converter
+from controllers.time_domain.simulation import ModelConverter
 from instruments.limits import Limits
 from instruments.virtual.daq_card import OVERFLOW, UNDERFLOW
 from instruments.virtual.daq_loader import daq_stand_in
@@ -22,10 +22,10 @@ from instruments.virtual.plant import Plant
 from instruments.virtual.rt_box import RtBoxStandIn
 from instruments.virtual.scpi_server import ScpiStandIn
 from instruments.virtual.settings import DELTA_SIGMA_TOP_RATE_HZ, VirtualSettings
+from instruments.virtual.sizing import Sizing
 from instruments.virtual.sources import SOURCE_STAND_INS
 from instruments.virtual.switchgear import ContactorStandIn, DeviceStandIn, ImpedanceStandIn
 from instruments.virtual.tables import Tables, instrument_tables
-from instruments.virtual.wiring import Wiring
 
 if TYPE_CHECKING:
     from instruments.virtual.daq_server import DaqStandIn
@@ -181,7 +181,7 @@ class VirtualBench:
 
     def _start_power(self, running: contextlib.ExitStack) -> tuple[dict[str, int], Callable[[int], None]]:
         plant, settings, rating = self.plant, self.settings, self._rating
-        wiring = Wiring.sized_for(rating, self._limits)
+        wiring = Sizing.sized_for(rating, self._limits)
         one = settings.one_connection
         source = SOURCE_STAND_INS[settings.source](plant, settings, rating, self._limits)
         steps_pu = [complex(*step) for step in settings.test_impedances_pu]

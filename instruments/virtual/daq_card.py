@@ -13,7 +13,7 @@ from instruments.virtual.daq_clock import START_LATENCY_S, OwnClock
 from instruments.virtual.daq_models import Module, hardware_for
 from instruments.virtual.plant import Plant
 from instruments.virtual.settings import VirtualSettings
-from instruments.virtual.wiring import DAQ_RANGE_V, Wiring
+from instruments.virtual.sizing import DAQ_RANGE_V, Sizing
 
 OVERFLOW = (-200279, "The input buffer was overwritten.")
 UNDERFLOW = (-200290, "The output stopped rather than repeat old samples.")
@@ -71,7 +71,7 @@ class DaqCard:
         plant: Plant,
         settings: VirtualSettings,
         rating: Rating,
-        wiring: Wiring,
+        wiring: Sizing,
         is_alive: Callable[[str], bool],
     ) -> None:
         self.plant, self.settings, self._is_alive = plant, settings, is_alive

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from instruments.virtual.settings import DELTA_SIGMA_DELAY_SAMPLES, VirtualSettings
-from instruments.virtual.wiring import DAQ_RANGE_V, Wiring
+from instruments.virtual.sizing import DAQ_RANGE_V, Sizing
 
 _CHASSIS = "cDAQ1"
 
@@ -48,7 +48,7 @@ class Hardware:
         voltages = [f"{self.voltage.name}/ai{index}" for index in range(3)]
         return voltages + [f"{self.current.name}/ai{first + index}" for index in range(3)]
 
-    def scales(self, wiring: Wiring) -> tuple[float, float]:
+    def scales(self, wiring: Sizing) -> tuple[float, float]:
         """Volts and amperes for each unit at an input. Each sensor's span fills its module's range."""
         return (
             wiring.voltage_scale_v_per_v * DAQ_RANGE_V / self.voltage.span,
@@ -73,7 +73,7 @@ def hardware_for(settings: VirtualSettings) -> Hardware:
     return Hardware(card, card, card)
 
 
-def daq_tables(settings: VirtualSettings, wiring: Wiring, address: str) -> dict[str, dict[str, Any]]:
+def daq_tables(settings: VirtualSettings, wiring: Sizing, address: str) -> dict[str, dict[str, Any]]:
     hardware = hardware_for(settings)
     voltage_scale, current_scale = hardware.scales(wiring)
     common = {

@@ -28,7 +28,7 @@ from instruments.virtual.daq_card import CardError, DaqCard, Task
 from instruments.virtual.loopback import HOST
 from instruments.virtual.plant import Plant
 from instruments.virtual.settings import VirtualSettings
-from instruments.virtual.wiring import Wiring
+from instruments.virtual.sizing import Sizing
 
 _SERVICE = nidaqmx_pb2.DESCRIPTOR.services_by_name["NiDAQmx"]
 _UNSUPPORTED = (-200452, "The stand-in does not have this property.")
@@ -39,7 +39,7 @@ Reply = dict[str, Any] | None
 
 
 class DaqStandIn:
-    def __init__(self, plant: Plant, settings: VirtualSettings, rating: Rating, wiring: Wiring) -> None:
+    def __init__(self, plant: Plant, settings: VirtualSettings, rating: Rating, wiring: Sizing) -> None:
         self.card = card = DaqCard(plant, settings, rating, wiring, self._is_connected)
         self.answering = threading.Event()
         self.answering.set()

@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
-from analysis.frames import PHASE_AXES
-from controllers.converter import Converter
+from analysis.signals.frames import PHASE_AXES
+from controllers.time_domain.converter import Converter
 from instruments.virtual.settings import VirtualSettings
 from instruments.virtual.signal_path import Amplifier, Sensors
 

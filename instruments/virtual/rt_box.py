@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from analysis.arrays import Floats
-from analysis.frames import three_phases
 from analysis.rating import Rating
-from analysis.stimulus import Carrier
+from analysis.signals.frames import three_phases
+from analysis.stimuli.stimulus import Carrier
 from instruments.roles import VIRTUAL_MARK
 from instruments.rt_box.model import COUNTER_MODULUS, STIMULUS_WIDTH, BlockPaths, stimulus_from_values
 from instruments.virtual.loopback import LoopbackServer

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
-from analysis.frames import PHASE_AXES
-from analysis.recording import CHANNELS
+from analysis.signals.frames import PHASE_AXES
+from analysis.signals.recording import CHANNELS
 from instruments.virtual.settings import VirtualSettings
 
 # A Kaiser-windowed sinc of this span is flat to 0.2 of the sample rate, and 75 dB down on that band's images.

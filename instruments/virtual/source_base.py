@@ -9,7 +9,7 @@ from instruments.virtual.overlapped import Overlapped
 from instruments.virtual.plant import Plant
 from instruments.virtual.scpi_server import ScpiError, ScpiStandIn, flag, number
 from instruments.virtual.settings import VirtualSettings
-from instruments.virtual.wiring import RANGES_V, Wiring
+from instruments.virtual.sizing import RANGES_V, Sizing
 
 # The AMETEK manual's time for a change of range. It gives none for the relay.
 RANGE_S = 6.0
@@ -21,7 +21,7 @@ class SourceStandIn(ScpiStandIn):
     def __init__(self, plant: Plant, settings: VirtualSettings, rating: Rating, limits: Limits) -> None:
         super().__init__(plant, one_connection=settings.one_connection)
         self._rating = rating
-        self._wanted_range_v = Wiring.sized_for(rating, limits).range_v
+        self._wanted_range_v = Sizing.sized_for(rating, limits).range_v
         self._ranges_v = sorted({*RANGES_V, self._wanted_range_v})
         # In real time it starts as an earlier run would have left it, which saves a change of range.
         self.range_v = self._wanted_range_v if settings.realtime else self._ranges_v[0]

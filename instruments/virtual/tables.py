@@ -11,8 +11,8 @@ from instruments.virtual import modbus_settings
 from instruments.virtual.daq_models import daq_tables
 from instruments.virtual.loopback import HOST
 from instruments.virtual.settings import VirtualSettings
+from instruments.virtual.sizing import Sizing
 from instruments.virtual.source_tables import source_settings
-from instruments.virtual.wiring import Wiring
 
 Tables = dict[str, dict[str, Any]]
 _REACTIVE_RANGES_PU = {"voltage": [0.5, 1.8], "power": [-1.0, 1.0]}
@@ -42,7 +42,7 @@ def instrument_tables(
         box |= {"sample_rate_hz": settings.sample_rate_hz}
         return {"rt-box": box | {"test_impedance": bool(settings.test_impedances_pu)}}
 
-    wiring = Wiring.sized_for(rating, limits)
+    wiring = Sizing.sized_for(rating, limits)
     tables: Tables = {
         "source": scpi("source", settings.source) | source_settings(settings.source, wiring.range_v),
         **daq_tables(settings, wiring, f"{HOST}:{port('daq')}"),

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from analysis.derived import derive, power_per_frequency
 from analysis.errors import InputError
-from analysis.response import OperatingPoint, Response, series_impedance
-from controllers.small_signal import linear_response
-from harness.code_file import load_code
-from harness.device_file import load_model
+from analysis.frequency.derived import derive, power_per_frequency
+from analysis.frequency.response import OperatingPoint, Response, series_impedance
+from controllers.linear.small_signal import linear_response
+from harness.configuration.code_file import load_code
+from harness.configuration.device_file import load_model
 from tests.support.random_designs import scanned
 
 TONES_HZ = np.geomspace(1, 100, 30)

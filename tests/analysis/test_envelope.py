@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from analysis.envelope import envelope_of
 from analysis.errors import InputError
-from harness.code_file import load_code
+from analysis.judging.envelope import envelope_of
+from harness.configuration.code_file import load_code
 
 FREQUENCY_HZ = np.geomspace(0.5, 50, 40)
 S = 2j * np.pi * FREQUENCY_HZ

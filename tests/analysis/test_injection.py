@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.injection import grid_impedance, in_grid_frame, oscillation, tone_size
-from analysis.response import OperatingPoint, Response
+from analysis.frequency.injection import grid_impedance, in_grid_frame, oscillation, tone_size
+from analysis.frequency.response import OperatingPoint, Response
 
 TONES_HZ = np.array([13.0, 67.0, 217.0])
 

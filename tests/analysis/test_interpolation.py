@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.interpolation import Interpolant
+from analysis.frequency.interpolation import Interpolant
 
 TONES_HZ = np.geomspace(0.5, 1000, 50)
 BETWEEN_HZ = np.sqrt(TONES_HZ[1:] * TONES_HZ[:-1])

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from analysis.rational import best_fits, fit_rational
+from analysis.frequency.rational import best_fits, fit_rational
 
 TONES_HZ = np.geomspace(1, 100, 30)
 S = 2j * np.pi * TONES_HZ

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.response import OperatingPoint, Response
-from controllers.droop import DROOP
-from controllers.small_signal import linear_response
+from analysis.frequency.response import OperatingPoint, Response
+from controllers.linear.small_signal import linear_response
+from controllers.models.droop import DROOP
 from tests.support.synthetic import TONES_HZ, ideal_source
 
 S = 2j * np.pi * TONES_HZ

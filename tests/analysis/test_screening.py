@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from analysis.errors import InputError
-from analysis.recording import deskewed
-from analysis.response import OperatingPoint
-from analysis.screening import screen
+from analysis.frequency.response import OperatingPoint
+from analysis.signals.recording import deskewed
+from analysis.signals.screening import screen
 from tests.support.synthetic import RATING, experiment, ideal_source
 
 GOOD = experiment("phase", duration_s=1, noise_pu=1e-3, dirty=True, name="lab.csv")

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from analysis.excitation import choose_tones
-from analysis.recording import ORDINARY_SENSORS
-from analysis.response import OperatingPoint
-from analysis.verdict import BENCH_NOTCH, judge_response
-from controllers.droop import DROOP
-from controllers.small_signal import linear_response
-from harness.code_file import load_code
-from harness.device_file import load_model
+from analysis.frequency.response import OperatingPoint
+from analysis.judging.verdict import BENCH_NOTCH, judge_response
+from analysis.signals.recording import ORDINARY_SENSORS
+from analysis.stimuli.excitation import choose_tones
+from controllers.linear.small_signal import linear_response
+from controllers.models.droop import DROOP
+from harness.configuration.code_file import load_code
+from harness.configuration.device_file import load_model
 from tests.support.population import FORMING, draw
 from tests.support.scan_trials import (
     MAGNITUDE,

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 from analysis.errors import InputError
-from controllers.direct_voltage import DIRECT_VOLTAGE
-from controllers.grid_support import GFL_SUPPORT
-from controllers.heavy_machine import HEAVY_VSM
-from controllers.on_grid import OnGrid
-from controllers.oscillator import DVOC
-from controllers.outer_loops import with_outer_loops
-from controllers.simulation import ModelConverter
-from controllers.small_signal import dispatch, linear_response
-from controllers.synchronous_machine import MACHINE
-from controllers.virtual_admittance import VIRTUAL_ADMITTANCE
-from harness.device_file import load_model
+from controllers.linear.on_grid import OnGrid
+from controllers.linear.small_signal import dispatch, linear_response
+from controllers.models.direct_voltage import DIRECT_VOLTAGE
+from controllers.models.grid_support import GFL_SUPPORT
+from controllers.models.heavy_machine import HEAVY_VSM
+from controllers.models.oscillator import DVOC
+from controllers.models.outer_loops import with_outer_loops
+from controllers.models.synchronous_machine import MACHINE
+from controllers.models.virtual_admittance import VIRTUAL_ADMITTANCE
+from controllers.time_domain.simulation import ModelConverter
+from harness.configuration.device_file import load_model
 from tests.support.population import FAMILIES, draw, population
 
 BASE_RAD_S = 2 * np.pi * 60

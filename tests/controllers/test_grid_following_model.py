@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import brentq
 
 from analysis.errors import InputError
-from analysis.response import OperatingPoint
+from analysis.frequency.response import OperatingPoint
 from analysis.stability.system import NoOperatingPoint
 from controllers.grid_following.model import GRID_FOLLOWING
 

@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 
 from analysis.errors import InputError
+from analysis.judging.verdict import judge_response
 from analysis.stability.circuit import with_damped_loops
 from analysis.stability.modes import eigenvalues, find_modes
 from analysis.stability.power_flow import Branch, Bus, Case, solve_power_flow
 from analysis.stability.system import NoOperatingPoint
-from analysis.verdict import judge_response
-from controllers.current_source import GFL
-from controllers.droop import DROOP
-from controllers.network import Inverter, Network
-from controllers.on_grid import OnGrid
-from controllers.small_signal import dispatch, linear_response
-from harness.code_file import load_code
+from controllers.linear.network import Inverter, Network
+from controllers.linear.on_grid import OnGrid
+from controllers.linear.small_signal import dispatch, linear_response
+from controllers.models.current_source import GFL
+from controllers.models.droop import DROOP
+from harness.configuration.code_file import load_code
 from harness.stability.modal_study import ModalStudy
 from harness.stability.network_file import load_network
 from tests.support.ringing import ringing_pole

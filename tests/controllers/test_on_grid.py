@@ -7,12 +7,12 @@ from analysis.errors import InputError
 from analysis.stability.grid import LineGrid
 from analysis.stability.modes import eigenvalues, find_modes, most_critical, sensitivities
 from analysis.stability.system import NoOperatingPoint, jacobian
-from controllers.current_source import GFL
-from controllers.droop import DROOP
-from controllers.on_grid import OnGrid
-from controllers.simulation import ModelConverter
-from controllers.small_signal import dispatch, linear_response, terminal_slopes
-from controllers.virtual_machine import VSM
+from controllers.linear.on_grid import OnGrid
+from controllers.linear.small_signal import dispatch, linear_response, terminal_slopes
+from controllers.models.current_source import GFL
+from controllers.models.droop import DROOP
+from controllers.models.virtual_machine import VSM
+from controllers.time_domain.simulation import ModelConverter
 from tests.support.ringing import ringing_pole
 
 STIFF = [

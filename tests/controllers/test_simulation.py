@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.errors import InputError
-from controllers.droop import DROOP
+from controllers.linear.small_signal import dispatch, linear_response
 from controllers.model import Model
-from controllers.simulation import ModelConverter
-from controllers.small_signal import dispatch, linear_response
+from controllers.models.droop import DROOP
+from controllers.time_domain.simulation import ModelConverter
 
 GRID_PU = 0.05 + 0.3j
 

@@ -3,10 +3,10 @@ import os
 import pytest
 
 from analysis.errors import InputError
-from harness import toml_file
 from harness.benches.file import load_bench
 from harness.benches.lock import locked
 from harness.benches.opening import open_bench
+from harness.configuration import toml_file
 from instruments.errors import BenchFault
 from tests.support.served_bench import start_gridbench, wait_for, write_toml
 

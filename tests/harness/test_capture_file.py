@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.errors import InputError
-from analysis.recording import CHANNELS
-from harness import capture_file
-from harness.capture_file import CaptureWriter, capture_attributes, open_capture
+from analysis.signals.recording import CHANNELS
+from harness.storage import capture_file
+from harness.storage.capture_file import CaptureWriter, capture_attributes, open_capture
 from instruments.errors import BenchFault
 from instruments.roles import Stream
 
@@ -23,8 +23,8 @@ STREAM = Stream(
 
 COUNTING_WRITER = """
 import sys, pathlib, numpy
-from harness import capture_file
-from harness.capture_file import CaptureWriter
+from harness.storage import capture_file
+from harness.storage.capture_file import CaptureWriter
 writer = CaptureWriter(pathlib.Path(sys.argv[1]), 2_000_000, 2, {})
 while True:
     writer.append(numpy.arange(2 * writer.count, 2 * writer.count + 200).reshape(-1, 2))

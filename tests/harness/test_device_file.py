@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from analysis.errors import InputError
-from harness import builtin, linear_response
+from harness import linear_response
 from harness.benches.file import load_bench
-from harness.device_file import load_device, load_model
+from harness.configuration import builtin
+from harness.configuration.device_file import load_device, load_model
 
 EXAMPLE = (Path(__file__).parents[2] / "examples" / "own_model.py").read_text(encoding="utf-8")
 

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from controllers.small_signal import linear_response
+from controllers.linear.small_signal import linear_response
 from harness import run_sequence
 from harness.assessment import writing
-from harness.device_file import load_model
+from harness.configuration.device_file import load_model
 from tests.support.served_bench import write_toml
 
 

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import harness
-from harness.journal import append_event, read_events, read_lines
-from harness.run_folder import RunFolder
+from harness.storage.journal import append_event, read_events, read_lines
+from harness.storage.run_folder import RunFolder
 from tests.support.served_bench import QUICK_SCAN, virtual_bench_file, write_toml
 
 DATA = Path(__file__).parents[1] / "data"

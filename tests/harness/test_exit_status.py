@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.benches.lock import locked
-from harness.processes import python_module
+from harness.system.processes import python_module
 from instruments.errors import BenchFault
 from tests.support import lab
 from tests.support.served_bench import served_bench, wait_for, write_toml

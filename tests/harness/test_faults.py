@@ -13,9 +13,9 @@ import pytest
 
 from harness.assessment import assess_run, writing
 from harness.benches.owner import OWNER_PID
-from harness.journal import read_events
-from harness.run_folder import RunFolder
-from sequences.supervisor import Supervisor
+from harness.storage.journal import read_events
+from harness.storage.run_folder import RunFolder
+from sequences.live.supervisor import Supervisor
 from tests.support.served_bench import (
     QUICK_SCAN,
     committed_samples,

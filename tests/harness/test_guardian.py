@@ -9,16 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from harness import toml_file
 from harness.assessment import writing
 from harness.benches.awake import staying_awake
 from harness.benches.file import load_bench
 from harness.benches.guardian import guardian_lock
 from harness.benches.latch import Latch
-from harness.journal import read_events
+from harness.configuration import toml_file
 from harness.runs import time_limit
 from harness.scheduling import launch
 from harness.scheduling.file import Job
+from harness.storage.journal import read_events
 from tests.support import lab
 from tests.support.served_bench import served_bench, start_gridbench, wait_for, write_toml
 
@@ -109,7 +109,7 @@ def test_a_guardian_that_wakes_does_not_kill_a_run_that_has_finished(served):
 @pytest.mark.parametrize("function", ["endless", "stubborn"])
 def test_a_step_that_never_ends_is_stopped(served, cli, monkeypatch, function):
     monkeypatch.setattr(time_limit, "EXTRA_S", 2.0)
-    monkeypatch.setattr("sequences.supervisor.NOTICE_S", 0.5)
+    monkeypatch.setattr("sequences.live.supervisor.NOTICE_S", 0.5)
     ended = cli("run", lab.sequence(function), "--bench", served.file, "--json")
     assert (ended.status, served.state().is_off) == (4, True)
     assert "past its time limit" in ended.json["error"]

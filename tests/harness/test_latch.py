@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import BenchFault, run_sequence, toml_file
+from harness import BenchFault, run_sequence
 from harness.assessment import writing
 from harness.benches.file import load_bench
 from harness.benches.latch import FOLDER_VARIABLE, Latch, Record
-from harness.journal import append_event
+from harness.configuration import toml_file
 from harness.scheduling.scheduler import read_history
+from harness.storage.journal import append_event
 from tests.support import lab
 from tests.support.served_bench import served_bench, start_gridbench, virtual_bench_file, wait_for, write_toml
 

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 from analysis.errors import InputError
-from analysis.frames import space_vector
-from analysis.stimulus import Stimulus
-from harness import toml_file
+from analysis.signals.frames import space_vector
+from analysis.stimuli.stimulus import Stimulus
 from harness.benches.file import load_bench
 from harness.benches.lock import locked
-from sequences.shutdown import shut_down
+from harness.configuration import toml_file
+from sequences.live.shutdown import shut_down
 from tests.support.served_bench import QUICK_SCAN, served_bench, wait_for, write_toml
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_driver"

@@ -6,7 +6,7 @@ import pytest
 
 import harness
 from controllers.pll.protocol import Counter, Status
-from harness import builtin
+from harness.configuration import builtin
 from harness.pll.budget import Budget, measure_budget
 from instruments.dsp.driver import DspSettings
 from tests.support.platforms import needs_compiler

@@ -8,14 +8,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from analysis.frames import three_phases
-from analysis.recording import Recording
+from analysis.signals.frames import three_phases
+from analysis.signals.recording import Recording
 from controllers.grid_following.model import GRID_FOLLOWING
 from controllers.pll import toolchain
 from controllers.pll.design import default_design
 from harness.assessment.injection import assess_trial
-from harness.capture_file import read_log
 from harness.pll.files import design_text, load_design
+from harness.storage.capture_file import read_log
 from instruments.virtual import dsp as virtual_dsp
 from tests.support.platforms import needs_compiler
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import builtin
 from harness.assessment import writing
-from harness.journal import append_event, read_events
-from harness.run_folder import RunFolder
+from harness.configuration import builtin
 from harness.runs.sequence_file import load_sequence
+from harness.storage.journal import append_event, read_events
+from harness.storage.run_folder import RunFolder
 from tests.support.served_bench import QUICK_SCAN, served_bench, virtual_bench_file, write_toml
 
 STEPS = """
@@ -168,7 +168,9 @@ def test_limits_that_the_power_up_would_pass_are_refused(run, tmp_path, no_netwo
 
 
 def test_a_signal_does_not_interrupt_bench_safe(cli, monkeypatch):
-    monkeypatch.setattr("sequences.shutdown.Shutdown.run", lambda self: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(
+        "sequences.live.shutdown.Shutdown.run", lambda self: signal.raise_signal(signal.SIGINT)
+    )
     assert cli("bench", "safe", "--bench", "virtual").status == 0
 
 

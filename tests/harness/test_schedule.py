@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from harness.benches.file import load_bench
-from harness.journal import append_event
 from harness.scheduling import scheduler
 from harness.scheduling.file import Job, Schedule
 from harness.scheduling.scheduler import Scheduler, read_history
+from harness.storage.journal import append_event
 from instruments.errors import BenchFault
 from tests.support.served_bench import QUICK_SCAN, write_toml
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from controllers.simulation import ModelConverter
+from controllers.time_domain.simulation import ModelConverter
 from harness.assessment import writing
-from harness.run_folder import RunFolder
+from harness.storage.run_folder import RunFolder
 from tests.support.served_bench import virtual_bench_file, write_toml
 
 STEPS = "def look(rig):\n    rig.check('a check that passes', 1.0, at_least=0.0)\n"

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.codes import Code
 from analysis.errors import InputError
+from analysis.judging.codes import Code
 from analysis.settings import Settings
-from harness import builtin, toml_file
+from harness.configuration import builtin, toml_file
 
 CLEAN = """name = "ours"
 source = "Lab rule 7"

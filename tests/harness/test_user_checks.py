@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from analysis.checks import Measurement
 from analysis.errors import InputError
+from analysis.judging.checks import Measurement
 from harness.assessment import writing
-from harness.journal import read_events
+from harness.storage.journal import read_events
 from tests.support.served_bench import start_gridbench, wait_for, write_toml
 
 STEPS = """
@@ -165,7 +165,7 @@ def test_a_lost_capture_or_a_crashed_thread_ends_the_run(cli, run, no_report, mo
         raise OSError("no space left")
 
     if function == "swallows":
-        monkeypatch.setattr("harness.capture_file.CaptureWriter.append", disk_is_full)
+        monkeypatch.setattr("harness.storage.capture_file.CaptureWriter.append", disk_is_full)
     ended = run(function)
     assert (ended.status, cause in ended.json["error"]) == (4, True)
     (fault,) = (event for event in read_events(Path("out/journal.jsonl")) if event["event"] == "step fault")

@@ -13,8 +13,8 @@ import pytest
 from harness.benches import lock
 from harness.benches.awake import staying_awake
 from harness.benches.shared_folder import make_shared
-from harness.journal import read_events
-from harness.processes import python_module
+from harness.storage.journal import read_events
+from harness.system.processes import python_module
 from tests.support import lab
 from tests.support.platforms import UNDER_WINE
 from tests.support.served_bench import served_bench, start_gridbench, wait_for
@@ -90,7 +90,7 @@ def test_a_console_that_is_closed_waits_for_the_shutdown(served):
 
 READING_CONSOLE = """
 import ctypes, io, msvcrt, os, pathlib, subprocess, sys, time
-from harness.processes import python_module
+from harness.system.processes import python_module
 
 with io.FileIO(os.open("CONOUT$", os.O_RDWR), "r+") as screen:
     runner = subprocess.Popen(**python_module("harness", *sys.argv[1:]), stderr=screen)

@@ -7,9 +7,9 @@ import pytest
 from pydantic import ValidationError
 
 from analysis.settings import Settings
-from analysis.stimulus import Stimulus
-from controllers.droop import DROOP
+from analysis.stimuli.stimulus import Stimulus
 from controllers.grid_following.model import GridFollowing
+from controllers.models.droop import DROOP
 from instruments import conformance
 from instruments.errors import BenchFault
 from instruments.own_driver import check_members

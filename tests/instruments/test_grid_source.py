@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from analysis.stimulus import MAX_TONES, Stimulus, Tones
+from analysis.stimuli.stimulus import MAX_TONES, Stimulus, Tones
 from instruments.rt_box.model import STIMULUS_WIDTH, stimulus_values
 from tests.support.platforms import NO_COMPILER
 

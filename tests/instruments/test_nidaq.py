@@ -7,8 +7,8 @@ import pytest
 from pydantic import ValidationError
 
 from analysis.errors import InputError
-from analysis.frames import space_vector
-from analysis.stimulus import Stimulus
+from analysis.signals.frames import space_vector
+from analysis.stimuli.stimulus import Stimulus
 from instruments.errors import BenchFault
 from tests.support.virtual_drivers import IDEAL, virtual_drivers
 

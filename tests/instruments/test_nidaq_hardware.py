@@ -14,7 +14,7 @@ from harness import run_sequence
 from harness.benches.file import load_bench
 from instruments.errors import BenchFault
 from instruments.pair import Pair
-from sequences.shutdown import shut_down
+from sequences.live.shutdown import shut_down
 from tests.support import lab
 from tests.support.served_bench import served_bench, start_gridbench, virtual_bench_file, wait_for, write_toml
 from tests.support.virtual_drivers import IDEAL, RATING, virtual_drivers

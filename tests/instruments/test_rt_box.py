@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.errors import InputError
-from analysis.frames import space_vector
-from analysis.stimulus import MAX_TONES, Stimulus, Tones
+from analysis.signals.frames import space_vector
+from analysis.stimuli.stimulus import MAX_TONES, Stimulus, Tones
 from instruments.errors import BenchFault
 from instruments.limits import Limits
 from instruments.rt_box.link import _Transport
 from instruments.rt_box.model import BlockPaths
-from sequences.bench import Bench
-from sequences.shutdown import shut_down
+from sequences.live.bench import Bench
+from sequences.live.shutdown import shut_down
 from tests.support.virtual_drivers import IDEAL, RATING, virtual_drivers
 
 

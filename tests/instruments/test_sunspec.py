@@ -6,7 +6,7 @@ import time
 import pytest
 from sunspec2.modbus.client import SunSpecModbusClientDeviceTCP
 
-from harness import toml_file
+from harness.configuration import toml_file
 from instruments.errors import BenchFault
 from instruments.modbus.register_map import to_words
 from tests.support.modbus_server import SunSpecMemory, memory_server

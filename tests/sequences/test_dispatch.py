@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from controllers.droop import DROOP
-from controllers.heavy_machine import HEAVY_VSM
-from controllers.outer_loops import with_outer_loops
+from controllers.models.droop import DROOP
+from controllers.models.heavy_machine import HEAVY_VSM
+from controllers.models.outer_loops import with_outer_loops
 from instruments.errors import BenchFault
-from sequences.dispatch import Dispatcher, DispatchNotReached
-from sequences.trend import trend
+from sequences.live.dispatch import Dispatcher, DispatchNotReached
+from sequences.live.trend import trend
 from tests.support.awkward_devices import AWKWARD
 from tests.support.dispatch_rig import SCR_3_PU, DispatchRig
 

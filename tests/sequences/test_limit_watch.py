@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from analysis.frames import three_phases
 from analysis.rating import Rating
-from analysis.recording import CHANNELS
+from analysis.signals.frames import three_phases
+from analysis.signals.recording import CHANNELS
 from instruments.errors import BenchFault
 from instruments.limits import Limits
 from instruments.roles import Stream
-from sequences.limit_watch import LimitWatch
+from sequences.live.limit_watch import LimitWatch
 
 RATING = Rating(f0_hz=60, s_base_va=30e3, v_base_v=400)
 SCALE = (RATING.peak_voltage_v,) * 3 + (RATING.peak_current_a,) * 3

@@ -2,13 +2,13 @@ import signal
 
 import pytest
 
-from analysis.stimulus import Stimulus
-from controllers.small_signal import dispatch
+from analysis.stimuli.stimulus import Stimulus
+from controllers.linear.small_signal import dispatch
 from harness.benches.file import load_bench
-from harness.stop_signals import Abort
+from harness.system.stop_signals import Abort
 from instruments.errors import BenchFault
-from sequences.low_voltage import check_at_low_voltage
-from sequences.power_up import connect_device, wind_down
+from sequences.live.low_voltage import check_at_low_voltage
+from sequences.live.power_up import connect_device, wind_down
 from tests.support.served_bench import wait_for
 
 

@@ -5,14 +5,14 @@ import pytest
 from pydantic import ValidationError
 
 from analysis.errors import InputError
-from analysis.stimulus import Stimulus
-from analysis.verdict import BENCH_NOTCH, judge_response
-from controllers.droop import DROOP
-from harness.code_file import load_code
-from harness.device_file import load_model
+from analysis.judging.verdict import BENCH_NOTCH, judge_response
+from analysis.stimuli.stimulus import Stimulus
+from controllers.models.droop import DROOP
+from harness.configuration.code_file import load_code
+from harness.configuration.device_file import load_model
 from instruments.limits import Limits
+from sequences.live.setpoints import check_stimulus
 from sequences.scan import Scan
-from sequences.setpoints import check_stimulus
 from tests.support.direct_rig import DirectRig
 from tests.support.random_designs import random_designs
 from tests.support.scan_trials import (

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from analysis.codes import Requirement
 from analysis.errors import InputError
+from analysis.judging.codes import JumpRequirement
 from analysis.rating import Rating
-from analysis.recording import SensorTolerances
-from analysis.stimulus import Carrier, Stimulus, Tones
+from analysis.signals.recording import SensorTolerances
+from analysis.stimuli.stimulus import Carrier, Stimulus, Tones
 from instruments.limits import Limits
+from sequences.live.setpoints import check_dispatch, check_stimulus
 from sequences.procedure import BenchFacts
-from sequences.setpoints import check_dispatch, check_stimulus
 
 FACTS = BenchFacts(Rating(f0_hz=60, s_base_va=3e4, v_base_v=400), Limits(), SensorTolerances(), 2000.0)
 
@@ -88,7 +88,7 @@ def test_the_default_fade_undoes_a_dip_on_a_bench_that_allows_no_jump():
         Limits(),
         SensorTolerances(),
         FACTS.rating,
-        Requirement(element="Q/V", jump=-3, peak_pu=0.03, rise_s=0.01, hold_s=0.1, p_pu=1),
+        JumpRequirement(element="Q/V", jump=-3, peak_pu=0.03, rise_s=0.01, hold_s=0.1, p_pu=1),
     ],
     ids=lambda good: type(good).__name__,
 )

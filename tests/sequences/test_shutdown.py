@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from analysis.rating import Rating
-from analysis.recording import CHANNELS
+from analysis.signals.recording import CHANNELS
 from instruments.errors import BenchFault
 from instruments.limits import Limits
 from instruments.roles import Block, Stream
-from sequences import shutdown
-from sequences.bench import Bench
-from sequences.supervisor import Supervisor
+from sequences.live import shutdown
+from sequences.live.bench import Bench
+from sequences.live.supervisor import Supervisor
 
 RATING = Rating(f0_hz=50, s_base_va=1e4, v_base_v=400)
 

@@ -10,8 +10,8 @@ from harness.scheduling.file import Job, planned_times_s
 from instruments.errors import BenchFault
 from instruments.registry import BUILT_IN
 from instruments.start_up import StartUp
-from sequences.low_voltage import check_at_low_voltage
-from sequences.power_up import connect_device
+from sequences.live.low_voltage import check_at_low_voltage
+from sequences.live.power_up import connect_device
 from tests.support.served_bench import virtual_bench_file
 
 

@@ -3,12 +3,12 @@ import math
 import pytest
 
 from analysis.errors import InputError
-from analysis.step.finding import find_transient
-from analysis.step.measured import MeasuredStep
-from analysis.step.transient import averaged
-from harness.code_file import load_code
-from harness.device_file import load_model
-from sequences.step import StepTest
+from analysis.jump.finding import find_transient
+from analysis.jump.measured import MeasuredJump
+from analysis.jump.transient import averaged
+from harness.configuration.code_file import load_code
+from harness.configuration.device_file import load_model
+from sequences.step import JumpTest
 from tests.support.direct_rig import DirectRig
 
 PHASE, MAGNITUDE = load_code("ercot").requirements
@@ -26,17 +26,17 @@ PHASE, MAGNITUDE = load_code("ercot").requirements
 )
 def test_it_jumps_only_behind_the_code_s_impedance(requirement, grid_pu, jumps):
     rig = DirectRig(load_model("gfm-strong"), grid_pu=grid_pu)
-    details = StepTest().run(rig, requirement)
+    details = JumpTest().run(rig, requirement)
     assert (bool(rig.stimuli), bool(rig.recordings), "no_jump" not in details) == (jumps,) * 3
 
 
 def test_a_step_that_is_too_close_to_call_is_repeated_and_averaged():
     rig = DirectRig(load_model("gfm-strong"), p_pu=1, noise_pu=0.003, grid_pu=0j)
-    procedure = StepTest(most_jumps=16)
+    procedure = JumpTest(most_jumps=16)
     procedure.run(rig, MAGNITUDE)
     transients = [find_transient(recording, rig.facts.rating) for recording in rig.recordings]
     alone, together = (
-        MeasuredStep(averaged(some), MAGNITUDE, 0j, -3, rig.facts.tolerances).outcome()
+        MeasuredJump(averaged(some), MAGNITUDE, 0j, -3, rig.facts.tolerances).outcome()
         for some in (transients[:1], transients)
     )
     assert (alone.verdict, together.verdict) == ("inconclusive", "pass")
@@ -46,8 +46,8 @@ def test_a_step_that_is_too_close_to_call_is_repeated_and_averaged():
 
 def test_it_plays_what_it_planned_and_fades_back():
     rig = DirectRig(load_model("gfm-strong"), grid_pu=PHASE.impedance_pu)
-    plan = StepTest(most_jumps=1).plan(rig.facts, PHASE)
-    StepTest().run(rig, PHASE)
+    plan = JumpTest(most_jumps=1).plan(rig.facts, PHASE)
+    JumpTest().run(rig, PHASE)
     jump, back = rig.stimuli
     assert [vars(each) for each in rig.stimuli] == [vars(each) for each in plan.stimuli]
     assert (jump.angle_rad, jump.voltage_pu, jump.fade_s) == (pytest.approx(-math.pi / 18), 1, 0)
@@ -67,4 +67,4 @@ def test_it_plays_what_it_planned_and_fades_back():
 )
 def test_a_jump_that_is_missing_or_of_the_wrong_kind_is_refused(keys, requirement):
     with pytest.raises(InputError):
-        StepTest(**keys).jump(requirement)
+        JumpTest(**keys).jump(requirement)

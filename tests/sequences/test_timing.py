@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from analysis.frames import space_vector
-from analysis.stimulus import Stimulus, Tones
+from analysis.signals.frames import space_vector
+from analysis.stimuli.stimulus import Stimulus, Tones
 from instruments.errors import BenchFault
-from sequences.drift import DriftFilter
-from sequences.low_voltage import check_at_low_voltage
-from sequences.power_up import connect_device
+from sequences.live.drift import DriftFilter
+from sequences.live.low_voltage import check_at_low_voltage
+from sequences.live.power_up import connect_device
 from tests.support.live_bench import live_session
 
 # The stand-in's reconstruction filter and its amplifier's lag.

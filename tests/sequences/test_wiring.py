@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from instruments.errors import BenchFault
-from sequences.wiring import common_phasor
+from sequences.live.wiring import common_phasor
 
 NAMES = ("va", "vb", "vc")
 RIGHT = np.exp(-2j * np.pi / 3 * np.arange(3))

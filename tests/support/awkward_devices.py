@@ -4,8 +4,8 @@ import cmath
 import math
 from typing import NamedTuple
 
-from controllers.blocks import past_dead_band, washed_out
 from controllers.model import Model
+from controllers.models.blocks import past_dead_band, washed_out
 
 
 class Parameters(NamedTuple):

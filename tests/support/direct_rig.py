@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from analysis.frames import three_phases
 from analysis.rating import Rating
-from analysis.recording import Recording, SensorTolerances
-from analysis.stimulus import Carrier, Stimulus
-from controllers.simulation import ModelConverter
-from controllers.small_signal import dispatch
+from analysis.signals.frames import three_phases
+from analysis.signals.recording import Recording, SensorTolerances
+from analysis.stimuli.stimulus import Carrier, Stimulus
+from controllers.linear.small_signal import dispatch
+from controllers.time_domain.simulation import ModelConverter
 from instruments.limits import Limits
 from sequences.procedure import BenchFacts
 

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from analysis.frames import PHASE_AXES
-from controllers.simulation import ModelConverter
+from analysis.signals.frames import PHASE_AXES
+from controllers.time_domain.simulation import ModelConverter
 from instruments.limits import Limits
 from instruments.start_up import StartUp
-from sequences.session import NOMINAL, Phasors
+from sequences.live.session import NOMINAL, Phasors
 
 WINDOW_S = 0.1
 STEP_S = 1e-3

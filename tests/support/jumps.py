@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from analysis.frames import three_phases
-from analysis.recording import Recording
+from analysis.signals.frames import three_phases
+from analysis.signals.recording import Recording
 from tests.support.other_tools import RATING, write_csv
 
 SCR3_PU = complex(1, 6) / math.sqrt(37) / 3

@@ -6,11 +6,11 @@ import math
 import numpy as np
 from scipy.signal import max_len_seq
 
-from analysis.frames import space_vector, three_phases
 from analysis.rating import Rating
-from analysis.recording import Recording
-from controllers.simulation import ModelConverter
-from controllers.small_signal import dispatch
+from analysis.signals.frames import space_vector, three_phases
+from analysis.signals.recording import Recording
+from controllers.linear.small_signal import dispatch
+from controllers.time_domain.simulation import ModelConverter
 
 ODD_TONES_HZ = np.array([3, 5, 7, 9, 11, 13, 15, 19, 23, 27, 31, 35, 41, 47, 55, 65, 77, 89]) / 2
 GRID_PU = 0.002 + 0.02j

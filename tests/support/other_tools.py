@@ -196,7 +196,7 @@ def simulink_structure(rows):
 
 
 def write_capture(stem, rows):
-    from harness.capture_file import FORMAT, FORMAT_VERSION, CaptureWriter
+    from harness.storage.capture_file import FORMAT, FORMAT_VERSION, CaptureWriter
 
     attributes = {"format": FORMAT, "format_version": FORMAT_VERSION, "start_s": 0.0}
     attributes |= {"labels": "{}", "provenance": "{}"}

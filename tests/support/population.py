@@ -6,17 +6,17 @@ import math
 import numpy as np
 
 from analysis.stability.system import NoOperatingPoint
-from controllers.current_source import GFL
-from controllers.direct_voltage import DIRECT_VOLTAGE
-from controllers.droop import DROOP
-from controllers.grid_support import GFL_SUPPORT
-from controllers.heavy_machine import HEAVY_VSM
-from controllers.on_grid import OnGrid
-from controllers.oscillator import DVOC
-from controllers.outer_loops import with_outer_loops
-from controllers.synchronous_machine import MACHINE
-from controllers.virtual_admittance import VIRTUAL_ADMITTANCE
-from controllers.virtual_machine import VSM
+from controllers.linear.on_grid import OnGrid
+from controllers.models.current_source import GFL
+from controllers.models.direct_voltage import DIRECT_VOLTAGE
+from controllers.models.droop import DROOP
+from controllers.models.grid_support import GFL_SUPPORT
+from controllers.models.heavy_machine import HEAVY_VSM
+from controllers.models.oscillator import DVOC
+from controllers.models.outer_loops import with_outer_loops
+from controllers.models.synchronous_machine import MACHINE
+from controllers.models.virtual_admittance import VIRTUAL_ADMITTANCE
+from controllers.models.virtual_machine import VSM
 
 _CASCADE = {
     "xc_pu": (0.08, 0.3),

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.estimation import estimate_response
-from analysis.response import Response
+from analysis.frequency.response import Response
+from analysis.jump.finding import find_transient
+from analysis.jump.measured import MeasuredJump
+from analysis.jump.prediction import PredictedJump, predict_jump
+from analysis.jump.transient import Jump, averaged
 from analysis.stability.system import NoOperatingPoint
-from analysis.step.finding import find_transient
-from analysis.step.measured import MeasuredStep
-from analysis.step.prediction import PredictedStep, predict_step
-from analysis.step.transient import Jump, averaged
-from controllers.droop import DROOP
-from controllers.on_grid import OnGrid
+from controllers.linear.on_grid import OnGrid
+from controllers.models.droop import DROOP
 from sequences.scan import Scan
-from sequences.step import StepTest
+from sequences.step import JumpTest
 from tests.support.direct_rig import DirectRig
 
 RANGES = {
@@ -57,7 +57,7 @@ def mains_distortion(time_s):
 def stepped(model, requirement, grid_pu, most_jumps=4, **rig_options):
     rig = DirectRig(model, p_pu=requirement.p_pu, grid_pu=grid_pu, **rig_options)
     rig.wait(_SETTLE_S)
-    StepTest(most_jumps=most_jumps).run(rig, requirement)
+    JumpTest(most_jumps=most_jumps).run(rig, requirement)
     return rig
 
 
@@ -66,7 +66,7 @@ def measured_step(model, requirement, seed=0):
     grid_pu = requirement.impedance_pu + BENCH_PU
     rig = stepped(model, requirement, grid_pu, seed=seed, disturbance=mains_distortion)
     transient = averaged([find_transient(recording, rig.facts.rating) for recording in rig.recordings])
-    return MeasuredStep(transient, requirement, grid_pu, requirement.jump, rig.facts.tolerances)
+    return MeasuredJump(transient, requirement, grid_pu, requirement.jump, rig.facts.tolerances)
 
 
 def scanned(model, requirement, seed=0) -> Response:
@@ -76,9 +76,9 @@ def scanned(model, requirement, seed=0) -> Response:
     return estimate_response(rig.recordings, rig.facts.rating)
 
 
-def predicted_step(response, requirement) -> PredictedStep:
+def predicted_step(response, requirement) -> PredictedJump:
     jump = Jump(requirement.element, requirement.jump)
-    return predict_step(response, jump, requirement.impedance_pu, requirement)
+    return predict_jump(response, jump, requirement.impedance_pu, requirement)
 
 
 class Simulated(NamedTuple):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from analysis.recording import EXACT_SENSORS, ORDINARY_SENSORS
+from analysis.signals.recording import EXACT_SENSORS, ORDINARY_SENSORS
 from analysis.stability.admittance import Admittance, SensorErrors
 from analysis.stability.system import NoOperatingPoint
+from controllers.linear.on_grid import OnGrid
+from controllers.linear.small_signal import linear_response
 from controllers.model import Model
-from controllers.on_grid import OnGrid
-from controllers.small_signal import linear_response
 from tests.support.population import FAMILIES, draw
 from tests.support.scan_trials import TOLERANCES, as_measured
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import bilinear, lfilter
 
-from analysis.envelope import envelope_of
 from analysis.estimation import estimate_response
-from analysis.recording import SensorTolerances
-from analysis.response import ELEMENTS
-from analysis.sensors import _scaled as scaled_by_sensors
-from analysis.sensors import with_sensor_errors
-from controllers.small_signal import linear_response
-from harness.code_file import load_code
+from analysis.frequency.response import ELEMENTS
+from analysis.frequency.sensors import _scaled as scaled_by_sensors
+from analysis.frequency.sensors import with_sensor_errors
+from analysis.judging.envelope import envelope_of
+from analysis.signals.recording import SensorTolerances
+from controllers.linear.small_signal import linear_response
+from harness.configuration.code_file import load_code
 from sequences.scan import Scan
 from tests.support.direct_rig import DirectRig
 

@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 import tomli_w
 
-from harness import builtin, toml_file
 from harness.benches.file import load_bench
 from harness.benches.serving import serving
-from harness.processes import python_module
+from harness.configuration import builtin, toml_file
+from harness.system.processes import python_module
 from instruments.virtual.bench import VirtualBench
 
 # A short scan that brackets ERCOT's bands.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from analysis.frames import three_phases
+from analysis.frequency.response import OperatingPoint, Response
 from analysis.rating import Rating
-from analysis.recording import Recording
-from analysis.response import OperatingPoint, Response
+from analysis.signals.frames import three_phases
+from analysis.signals.recording import Recording
 
 RATING = Rating(f0_hz=50, s_base_va=100e3, v_base_v=400)
 TONES_HZ = np.array([1.5, 2.5, 3.5, 4.5, 5.5, 7.5, 9.5, 12.5, 15.5, 19.5, 24.5, 31.5, 40.5, 67.5])

@@ -5,10 +5,10 @@ import io
 
 import numpy as np
 
-from analysis.frames import space_vector
 from analysis.rating import Rating
-from analysis.stimulus import Stimulus
-from controllers.droop import DROOP
+from analysis.signals.frames import space_vector
+from analysis.stimuli.stimulus import Stimulus
+from controllers.models.droop import DROOP
 from instruments.limits import Limits
 from instruments.registry import driver_class
 from instruments.virtual.bench import VirtualBench, VirtualSettings

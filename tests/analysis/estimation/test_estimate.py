@@ -7,8 +7,8 @@ import pytest
 
 from analysis.errors import InputError
 from analysis.estimation import MAX_RECORDINGS, MAX_TONES, estimate_response
-from analysis.recording import SensorTolerances
-from analysis.response import OperatingPoint
+from analysis.frequency.response import OperatingPoint
+from analysis.signals.recording import SensorTolerances
 from tests.support.synthetic import RATING, TONES_HZ, both, errors, experiment, ideal_source
 
 LAB = {"noise_pu": 1e-3, "dirty": True, "grid_hz": 49.93, "transient_pu": 0.05}

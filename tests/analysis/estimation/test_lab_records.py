@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from analysis.estimation import estimate_response
-from analysis.recording import SensorTolerances
-from analysis.verdict import judge_response
-from controllers.small_signal import linear_response
-from harness.device_file import load_model
+from analysis.judging.verdict import judge_response
+from analysis.signals.recording import SensorTolerances
+from controllers.linear.small_signal import linear_response
+from harness.configuration.device_file import load_model
 from tests.support import lab_records as lab
 from tests.support import synthetic
 from tests.support.scan_trials import PHASE

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from analysis.estimation import estimate_response
+from analysis.frequency.response import ELEMENTS
+from analysis.judging.verdict import judge_response
 from analysis.rating import Rating
-from analysis.response import ELEMENTS
-from analysis.verdict import judge_response
 from harness.files import read_recording
 from tests.support.scan_trials import MAGNITUDE, PHASE
 

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 from analysis.errors import InputError
-from analysis.excitation import choose_tones
-from analysis.recording import ORDINARY_SENSORS
-from analysis.sensors import sensor_variants
+from analysis.frequency.sensors import sensor_variants
+from analysis.signals.recording import ORDINARY_SENSORS
 from analysis.stability.admittance import Admittance, SensorErrors
 from analysis.stability.grid import Adjusted, LineGrid, MeasuredGrid, fundamental
 from analysis.stability.margins import margins, non_passive_bands, stable_until, weakest_scale
 from analysis.stability.nyquist import encirclement
-from controllers.current_source import GFL
-from controllers.droop import DROOP
-from controllers.on_grid import OnGrid
-from controllers.outer_loops import with_outer_loops
-from controllers.small_signal import linear_response
-from harness.device_file import load_model
+from analysis.stimuli.excitation import choose_tones
+from controllers.linear.on_grid import OnGrid
+from controllers.linear.small_signal import linear_response
+from controllers.models.current_source import GFL
+from controllers.models.droop import DROOP
+from controllers.models.outer_loops import with_outer_loops
+from harness.configuration.device_file import load_model
 from tests.support.random_pairs import KINDS, Pair, random_pair, unstable_poles
 
 TONES_HZ = choose_tones(0.25, 2000, 60, 60, limit_hz=2000)

@@ -8,9 +8,9 @@ from analysis.errors import InputError
 from analysis.stability.modes import find_modes, sensitivities
 from analysis.stability.sweep import root_locus, stability_region
 from analysis.stability.system import Linearisation
-from controllers.droop import DROOP
 from controllers.grid_following.model import GRID_FOLLOWING
-from controllers.on_grid import OnGrid
+from controllers.linear.on_grid import OnGrid
+from controllers.models.droop import DROOP
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from analysis.response import OperatingPoint
+from analysis.frequency.response import OperatingPoint
 from controllers.grid_following.model import GRID_FOLLOWING
 from controllers.grid_following.simulation import GridFollowingConverter
 from controllers.pll import protocol

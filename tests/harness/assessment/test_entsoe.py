@@ -4,7 +4,7 @@ import pytest
 
 from harness import run_sequence
 from harness.assessment import assess_run
-from harness.run_folder import RunFolder
+from harness.storage.run_folder import RunFolder
 from tests.support.served_bench import virtual_bench_file
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from analysis.response import ELEMENTS
-from harness.builtin import find
+from analysis.frequency.response import ELEMENTS
+from harness.configuration.builtin import find
 from tests.support.jumps import first_order, prescribed, recorded, saved
 from tests.support.other_tools import (
     BASES,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from analysis.errors import InputError
-from harness.analyze_api import analyze, analyze_step
+from harness.assessment.api import analyze, analyze_step
 from harness.files import ChannelOptions
 from tests.support import other_tools as tools
 from tests.support.saved_forms import DAMAGED, SAME, save

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 import harness
 from analysis.errors import InputError
-from analysis.recording import SensorTolerances
+from analysis.signals.recording import SensorTolerances
 from harness.assessment import assess_response
-from harness.capture_file import open_capture
 from harness.files import read_recording, read_scan
 from harness.files.spreadsheet import as_typed, csv_text
+from harness.storage.capture_file import open_capture
 from tests.support import other_tools as tools
 
 DATA = Path(__file__).parents[2] / "data"

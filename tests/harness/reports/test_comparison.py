@@ -8,11 +8,11 @@ import pytest
 
 import harness
 from analysis.errors import InputError
-from analysis.response import OperatingPoint, Response
+from analysis.frequency.response import OperatingPoint, Response
 from harness.assessment import assess_response
 from harness.assessment.writing import RESULT
-from harness.json_text import to_json
 from harness.reports.compared import difference, group_scans, load_compared
+from harness.storage.json_text import to_json
 from tests.support import other_tools as tools
 
 RUN = Path(__file__).parents[2] / "data" / "run-v1"

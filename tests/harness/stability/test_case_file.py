@@ -9,7 +9,7 @@ from analysis.errors import InputError
 from analysis.stability.circuit import build_circuit
 from analysis.stability.modes import eigenvalues, find_modes
 from analysis.stability.power_flow import Branch, Bus, Case, solve_power_flow
-from harness import builtin
+from harness.configuration import builtin
 from harness.stability.case_file import read_case
 from harness.stability.network_file import load_network
 

@@ -4,23 +4,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from analysis.excitation import playable_tones
 from analysis.rating import Rating
-from analysis.recording import EXACT_SENSORS, ORDINARY_SENSORS
+from analysis.signals.recording import EXACT_SENSORS, ORDINARY_SENSORS
 from analysis.stability.grid import LineGrid
 from analysis.stability.modes import find_modes
-from analysis.stimulus import Stimulus, Tones
-from controllers.on_grid import OnGrid
-from controllers.small_signal import linear_response
+from analysis.stimuli.excitation import playable_tones
+from analysis.stimuli.stimulus import Stimulus, Tones
+from controllers.linear.on_grid import OnGrid
+from controllers.linear.small_signal import linear_response
 from harness import run_sequence
 from harness.assessment import writing
-from harness.device_file import load_model
+from harness.configuration.device_file import load_model
 from harness.files.scans import ztool_text
 from harness.stability.nyquist_study import study_nyquist
 from instruments.limits import Limits
+from sequences.live.setpoints import check_stimulus
 from sequences.procedure import BenchFacts
 from sequences.scan import Scan
-from sequences.setpoints import check_stimulus
 from tests.support.scan_trials import as_measured
 from tests.support.served_bench import write_toml
 

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.errors import InputError
-from analysis.frames import space_vector, three_phases
 from analysis.rating import Rating
-from analysis.stimulus import Stimulus, Tones
-from controllers.droop import DROOP
-from controllers.small_signal import linear_response
+from analysis.signals.frames import space_vector, three_phases
+from analysis.stimuli.stimulus import Stimulus, Tones
+from controllers.linear.small_signal import linear_response
+from controllers.models.droop import DROOP
 from instruments.limits import Limits
 from instruments.virtual.bench import VirtualBench, VirtualSettings
 from instruments.virtual.signal_path import Amplifier

@@ -1,0 +1,1 @@
+"""Frequency responses: their algebra, their fits and their uncertainty."""

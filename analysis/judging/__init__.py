@@ -1,0 +1,1 @@
+"""Grid codes, their limits, and the verdicts against them."""

@@ -1,0 +1,1 @@
+"""Sampled three-phase signals: their frames, and whether they can be trusted."""

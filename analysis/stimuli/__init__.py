@@ -1,0 +1,1 @@
+"""What the grid's voltage is asked to do."""

@@ -1,0 +1,133 @@
+"""What the grid's voltage is asked to do, and the continuous carrier that does it."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from analysis.arrays import Complexes, Floats
+from analysis.errors import InputError
+from analysis.signals.exponentials import synthesise
+
+MAX_TONES = 64
+# The highest harmonic for which a set of tones still counts as periodic.
+MAX_HARMONIC = 2**15
+
+
+def common_period_s(frequency_hz: Floats) -> float | None:
+    """The shortest time that holds a whole number of cycles of every tone, if there is one."""
+    highest_hz = float(frequency_hz.max())
+    cycles = 1
+    for ratio in frequency_hz / highest_hz:
+        fraction = Fraction(ratio).limit_denominator(MAX_HARMONIC)
+        cycles = math.lcm(cycles, fraction.denominator)
+        if abs(fraction - ratio) > 1e-11 or cycles > MAX_HARMONIC:
+            return None
+    return cycles / highest_hz
+
+
+@dataclass(frozen=True, eq=False)
+class Tones:
+    """Cosines on the voltage's magnitude and angle, as complex amplitudes at the start of the stimulus."""
+
+    frequency_hz: Floats
+    magnitude_pu: Complexes
+    angle_rad: Complexes
+
+    def at(self, time_s: Floats) -> tuple[Floats, Floats]:
+        """The change of magnitude and of angle at each time."""
+        turns = np.exp(2j * np.pi * np.outer(time_s, self.frequency_hz))
+        return (turns @ self.magnitude_pu).real, (turns @ self.angle_rad).real
+
+    def sampled(self, start_s: float, step_s: float, count: int) -> Floats:
+        """As `at`, for evenly spaced times, and many times quicker. The shape is (count, 2)."""
+        rates = 2j * np.pi * self.frequency_hz
+        amplitudes = np.column_stack([self.magnitude_pu, self.angle_rad])
+        return synthesise(rates * step_s, amplitudes * np.exp(rates * start_s)[:, None], count)
+
+    @property
+    def peak_pu(self) -> float:
+        """The largest length of the (magnitude, angle) change. It errs high, by at most 0.2 %.
+
+        It is not cached, since the arrays can be changed in place.
+        """
+        power = abs(self.magnitude_pu) ** 2 + abs(self.angle_rad) ** 2
+        all_in_phase = float(np.sqrt((power + abs(self.magnitude_pu**2 + self.angle_rad**2)) / 2).sum())
+        period_s = common_period_s(self.frequency_hz)
+        if period_s is None:
+            return all_in_phase
+        per_cycle = 64
+        count = per_cycle * round(period_s * self.frequency_hz.max())
+        seen = math.sqrt((self.sampled(0, period_s / count, count) ** 2).sum(axis=1).max())
+        # Bernstein's inequality bounds what can hide between two samples.
+        return min(all_in_phase, seen / math.cos(math.pi / per_cycle))
+
+
+@dataclass(frozen=True, eq=False)
+class Stimulus:
+    """A state of the source, which lasts until the next one. With `fade_s` zero it is a declared jump."""
+
+    voltage_pu: float = 1.0
+    angle_rad: float = 0.0
+    tones: Tones | None = None
+    fade_s: float = 0.2
+
+    def snapshot(self) -> "Stimulus":
+        """A copy that shares no array with its maker, so that what was checked is what is played."""
+        tones = self.tones
+        if tones:
+            try:
+                hz, *amplitudes = np.broadcast_arrays(
+                    np.atleast_1d(tones.frequency_hz), tones.magnitude_pu, tones.angle_rad
+                )
+                magnitude_pu, angle_rad = np.array(amplitudes, complex).reshape(2, len(hz))
+                tones = Tones(hz.astype(float, casting="same_kind"), magnitude_pu, angle_rad)
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    "Tones needs real frequencies, and one magnitude and one angle for each"
+                ) from error
+        return Stimulus(float(self.voltage_pu), float(self.angle_rad), tones, float(self.fade_s))
+
+    def at(self, time_s: Floats) -> tuple[Floats, Floats]:
+        """Magnitude and angle once the fade is over, by time since the start."""
+        zero = np.zeros_like(time_s)
+        magnitude_pu, angle_rad = self.tones.at(time_s) if self.tones else (zero, zero)
+        return self.voltage_pu + magnitude_pu, self.angle_rad + angle_rad
+
+
+class Carrier:
+    """Makes the source's space vector, block after block. Each stimulus fades in as the last fades out."""
+
+    def __init__(self, f0_hz: float, sample_rate_hz: float) -> None:
+        self._f0_hz = f0_hz
+        self._sample_rate_hz = sample_rate_hz
+        self._playing: list[tuple[float, Stimulus]] = [(0, Stimulus(voltage_pu=0.0, fade_s=0.0))]
+        self.position: float = 0
+
+    def play(self, stimulus: Stimulus) -> int:
+        """Starts the stimulus at the next sample to be made, and returns that sample's index."""
+        self._playing.append((self.position, stimulus))
+        return round(self.position)
+
+    def next(self, count: int, step: float = 1) -> Complexes:
+        """The next samples, per unit, in the stationary frame. They are `step` sample times apart."""
+        index = self.position + step * np.arange(count)
+        magnitude_pu, angle_rad = np.zeros(count), np.zeros(count)
+        oldest_heard = 0
+        for order, (start, stimulus) in enumerate(self._playing):
+            elapsed_s = (index - start) / self._sample_rate_hz
+            progress = np.minimum(elapsed_s / stimulus.fade_s, 1) if stimulus.fade_s else np.ones(count)
+            share = (1 - np.cos(np.pi * progress)) / 2
+            change = np.zeros((1, 2))
+            if stimulus.tones:
+                change = stimulus.tones.sampled(elapsed_s[0], step / self._sample_rate_hz, count)
+            magnitude_pu += share * (stimulus.voltage_pu + change[:, 0] - magnitude_pu)
+            angle_rad += share * (stimulus.angle_rad + change[:, 1] - angle_rad)
+            if progress[-1] == 1:
+                oldest_heard = order
+        del self._playing[:oldest_heard]
+        self.position += step * count
+        turns = index * (self._f0_hz / self._sample_rate_hz) % 1
+        vector: Complexes = magnitude_pu * np.exp(1j * (2 * np.pi * turns + angle_rad))
+        return vector

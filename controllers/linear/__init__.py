@@ -1,0 +1,1 @@
+"""Models linearised: alone, behind a grid impedance, or in a network."""

@@ -1,0 +1,1 @@
+"""The built-in control laws, one in each file, and the blocks that they share."""

@@ -1,0 +1,1 @@
+"""Models stepped through time, for a simulated bench."""

@@ -1,0 +1,1 @@
+"""Results and captures, written for other tools."""

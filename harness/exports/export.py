@@ -1,0 +1,126 @@
+"""Writes a result's scans, steps, checks and captures for other tools. Nothing is overwritten."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import astuple, dataclass, fields
+from datetime import UTC, datetime
+from pathlib import Path
+
+from analysis.errors import InputError
+from analysis.judging.checks import Check
+from harness.assessment import Assessment, Result
+from harness.assessment.jump import JumpFindings
+from harness.assessment.scan import ScanFindings
+from harness.configuration.toml_file import suggestion
+from harness.exports.comtrade import comtrade_files
+from harness.files import own_scan
+from harness.files.scans import ztool_text
+from harness.files.spreadsheet import csv_text
+from harness.storage.capture_file import open_capture
+from harness.storage.run_folder import file_name
+
+FORMATS = ("csv", "mat", "ztool", "comtrade")
+
+# A path within the export's folder, and the file's content.
+Planned = tuple[str, Iterable[bytes]]
+
+
+@dataclass(frozen=True)
+class Exported:
+    files: list[Path]
+    # What was left out, and why.
+    omissions: list[str]
+
+
+def export(result: Result, folder: str | os.PathLike[str], formats: Collection[str] = FORMATS) -> Exported:
+    """`formats` are among "csv", "mat", "ztool" and "comtrade". If any file exists, none is written."""
+    formats = [formats] if isinstance(formats, str) else formats
+    for unknown in set(formats) - set(FORMATS):
+        raise InputError(f"no export format {unknown!r}. {suggestion(unknown, FORMATS)}")
+    planned: list[Planned] = []
+    omissions: list[str] = []
+    # Z-tool's format has no room for the mark, and a file gets parted from its folder.
+    mark = "-virtual" if result.virtual else ""
+    if "csv" in formats and result.checks:
+        planned.append((f"checks{mark}.csv", [_checks_csv(result).encode()]))
+    for number, step in enumerate(result.steps, 1):
+        stem = f"{number:03}-{file_name(step.name)}{mark}"
+        planned += _findings(result, step, stem, formats, omissions)
+        if "comtrade" in formats:
+            planned += _captures(result, step, stem, omissions)
+    if not planned:
+        raise InputError("; ".join([f"nothing to export as {' or '.join(formats)}", *omissions]))
+    paths = [Path(folder) / name for name, _ in planned]
+    for path in filter(os.path.lexists, paths):
+        raise InputError(f"{path} exists, and nothing is overwritten: name another folder")
+    _write(zip(paths, (content for _, content in planned), strict=True))
+    return Exported(paths, omissions)
+
+
+def _write(files: Iterable[tuple[Path, Iterable[bytes]]]) -> None:
+    """All or nothing: a file cut short by a full disk could pass for a whole one."""
+    made = []
+    try:
+        for path, content in files:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                made.append(path)
+                file.writelines(content)
+    except BaseException:
+        for path in made:
+            path.unlink()
+        raise
+
+
+def _checks_csv(result: Result) -> str:
+    rows = ((step.name, *astuple(check)) for step in result.steps for check in step.checks)
+    return csv_text(["step", *(field.name for field in fields(Check))], rows)
+
+
+def _findings(
+    result: Result, step: Assessment, stem: str, formats: Collection[str], omissions: list[str]
+) -> Iterator[Planned]:
+    facts = {
+        "step": step.name,
+        "title": result.title,
+        "notes": result.provenance.notes if result.provenance else "",
+    }
+    if isinstance(step.findings, ScanFindings):
+        response, rating = step.findings.response, result.rating
+        scan = own_scan.OwnScan(response, rating, result.virtual, not result.sensors_assumed)
+        if "csv" in formats:
+            yield f"{stem}.csv", [own_scan.scan_csv(scan, facts).encode()]
+        if "mat" in formats:
+            yield f"{stem}.mat", [own_scan.scan_matlab(scan, facts)]
+        if "ztool" in formats and response.doubts:
+            omissions.append(
+                f"{step.name}: Z-tool's format cannot carry its doubts: {'; '.join(response.doubts)}"
+            )
+        elif "ztool" in formats:
+            text = ztool_text(response.frequency_hz, response.admittance_pu / rating.impedance_ohm)
+            yield f"{stem}-ztool.txt", [text.encode()]
+    elif isinstance(step.findings, JumpFindings):
+        trace = step.findings.outcome.trace
+        columns = {"time_s": trace.time_s, "change_pu": trace.change_pu}
+        if "csv" in formats:
+            rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+            yield f"{stem}.csv", [csv_text(list(columns), rows).encode()]
+        if "mat" in formats:
+            yield f"{stem}.mat", [own_scan.matlab_bytes(columns | facts)]
+    elif step.problem:
+        omissions.append(f"{step.name}: {step.problem}")
+
+
+def _captures(result: Result, step: Assessment, stem: str, omissions: list[str]) -> Iterator[Planned]:
+    if step.record is None or not step.record.captures or result.provenance is None:
+        return
+    started = datetime.fromisoformat(result.provenance.started).astimezone(UTC)
+    station = f"{'virtual ' * result.virtual}{result.provenance.device}"
+    for path in step.record.captures:
+        try:
+            recording = open_capture(path)
+        except InputError as error:
+            omissions.append(str(error))
+            continue
+        for suffix, content in comtrade_files(recording, station, result.rating.f0_hz, started).items():
+            yield f"{stem}/{file_name(path.stem)}{suffix}", content

@@ -1,0 +1,111 @@
+"""What the `bench` fixture gives a test."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, get_args
+
+import pytest
+from filelock import FileLock
+
+from analysis.errors import InputError
+from harness.benches.file import BenchDefinition, load_bench
+from harness.benches.owner import OWNER_PID
+from harness.cli.output import check_lines
+from harness.runs.plan import MissingRole
+from harness.runs.runner import Observer, Run, execute
+from harness.runs.sequence_file import Sequence, load_sequence, sequence_from
+from harness.storage.run_folder import new_run_path
+from instruments.errors import BenchFault
+from instruments.roles import Role
+
+
+class BenchUnderTest:
+    """Each call fails the test unless its verdict is `pass`. With `check=False` it only returns the run."""
+
+    def __init__(self, definition: BenchDefinition, test: pytest.Item, out: Path, shared: Path) -> None:
+        self.definition = definition
+        self._test, self._out, self._shared = test, out, shared
+
+    def run(self, sequence: str | Path, *, check: bool = True) -> Run:
+        """A built-in sequence, or a file whose path starts from the test's folder."""
+        __tracebackhide__ = True
+        return self._execute(lambda: load_sequence(sequence, self._test.path.parent), check)
+
+    def scan(self, *, check: bool = True, **keys: Any) -> Run:
+        """One scan, with the keys of a step in a sequence file."""
+        __tracebackhide__ = True
+        return self._one_step({"kind": "scan", **keys}, check)
+
+    def step(self, *, check: bool = True, **keys: Any) -> Run:
+        """One jump test, likewise."""
+        __tracebackhide__ = True
+        return self._one_step({"kind": "step", **keys}, check)
+
+    def _one_step(self, keys: dict[str, Any], check: bool) -> Run:
+        __tracebackhide__ = True
+        return self._execute(lambda: sequence_from({"steps": [keys]}, self._test.path), check)
+
+    def _execute(self, load: Callable[[], Sequence], check: bool) -> Run:
+        __tracebackhide__ = True
+        note = self._test.user_properties.append
+        # Two workers may start tests with like names in the same second.
+        out = new_run_path(self._out, f"{os.environ.get('PYTEST_XDIST_WORKER', '')} {self._test.name}")
+        # What pytest captures is lost when it is stopped or killed, and an alarm must not be.
+        capture = self._test.config.pluginmanager.getplugin("capturemanager")
+        try:
+            with (
+                capture.global_and_fixture_disabled()
+                if capture and self.definition.file.instruments
+                else nullcontext()
+            ):
+                run = execute(
+                    load(), self.definition, out, Observer(lambda text: print(text, file=sys.stderr))
+                )
+        except MissingRole as error:
+            pytest.skip(str(error))
+        except (InputError, BenchFault) as error:
+            raise pytest.fail.Exception(f"{type(error).__name__}: {error}", pytrace=False) from None
+        finally:
+            if out.exists():
+                note(("gridbench.folder", str(out)))
+
+        verdict, checks, virtual = run.result.verdict, run.result.checks, run.folder.provenance.virtual
+        note(("gridbench.report", str(run.report)))
+        note(("gridbench.virtual", virtual))
+        note(("gridbench.verdict", verdict or "none"))
+        for line in check_lines(checks):
+            note(("gridbench.check", line))
+        if virtual:
+            (self._shared / "virtual.txt").write_text("the bench was VIRTUAL", encoding="utf-8")
+        if check and verdict != "pass":
+            lines = check_lines(each for each in checks if each.verdict != "pass")
+            reasons = lines or ["nothing was judged: give a code, call rig.check, or use check=False"]
+            pytest.fail("\n".join([*reasons, f"Report: {run.report}"]), pytrace=False)
+        return run
+
+
+@contextmanager
+def bench_for(request: pytest.FixtureRequest, shared: Path) -> Iterator[BenchUnderTest]:
+    config, started_in = request.config, request.config.invocation_params.dir
+    try:
+        definition = load_bench(config.getoption("bench"), config.getoption("bench_device"), started_in)
+        bench = definition.build()
+    except InputError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+    for role in (role for marker in request.node.iter_markers("bench_roles") for role in marker.args):
+        if role not in get_args(Role):
+            pytest.fail(f"{role!r} is not a role: they are {', '.join(get_args(Role))}", pytrace=False)
+        if role not in bench.roles:
+            pytest.skip(f"needs a {role}, and the bench {definition.name} has none")
+    if bench.manual_instruments and config.getoption("capture") != "no":
+        pytest.fail("this bench prompts its operator: run pytest with -s", pytrace=False)
+
+    if hasattr(config, "workerinput"):
+        os.environ[OWNER_PID] = config.workerinput["gridbench_pid"]
+    under_test = BenchUnderTest(definition, request.node, started_in / config.getoption("bench_out"), shared)
+    # Workers take turns at real instruments. A virtual bench is each worker's own.
+    with nullcontext() if definition.file.virtual else FileLock(shared / "turn.lock"):
+        yield under_test

@@ -1,0 +1,65 @@
+"""run.json: what was planned, and on which bench."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from analysis.errors import InputError
+from analysis.judging.codes import Code, JumpRequirement
+from analysis.rating import Rating
+from analysis.settings import Settings
+from analysis.signals.recording import SensorTolerances
+from harness.configuration.toml_file import validate
+from harness.storage.evidence.layout import FORMAT_VERSION, MANIFEST
+from harness.storage.json_text import CONVENTIONS
+
+
+class Provenance(Settings):
+    started: str
+    sequence: str
+    bench: str
+    device: str
+    notes: str = ""
+    virtual: bool
+    rating: Rating
+    tolerances: SensorTolerances
+    identities: dict[str, str]
+    instrument_notes: dict[str, list[str]] = Field(default_factory=dict)
+    versions: dict[str, str]
+    seeds: dict[str, int]
+
+
+class StepEntry(Settings):
+    """A step as the manifest keeps it, with the code that judges it."""
+
+    name: str
+    kind: str
+    code: Code | None
+    requirement: JumpRequirement | None
+    p_pu: float
+    q_pu: float
+    settings: dict[str, Any]
+
+
+class Manifest(Settings):
+    format_version: int = FORMAT_VERSION
+    conventions: str = CONVENTIONS
+    provenance: Provenance
+    # Digests of the bench and of the sequence, which a resumed run has to match.
+    fingerprints: dict[str, str]
+    steps: tuple[StepEntry, ...]
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        stored = json.loads((folder / MANIFEST).read_bytes())
+        version = int(stored["format_version"])
+    except FileNotFoundError:
+        raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}") from None
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise InputError(f"{folder / MANIFEST} is damaged: {error}") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder}: format {version} needs a newer gridbench")
+    return validate(Manifest, stored, folder / MANIFEST)

@@ -1,0 +1,1 @@
+"""The operating system and the interpreter: processes, signals and the Windows API."""

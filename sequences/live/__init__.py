@@ -1,0 +1,1 @@
+"""The live bench's runtime: power-up, the stream, limits, dispatch and shutdown."""

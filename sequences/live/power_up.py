@@ -1,0 +1,150 @@
+"""From a dead bench to a connected device, checking each thing before it is relied on."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from analysis.errors import InputError
+from instruments.errors import BenchFault, Tripped
+from sequences.live.bench import Bench
+from sequences.live.current_check import UNASKED_POWER_PU, check_phase_order
+from sequences.live.dispatch import Dispatcher
+from sequences.live.low_voltage import GAIN_TOLERANCE
+from sequences.live.session import NOMINAL, Phasors, Session
+from sequences.live.shutdown import ShutdownFailed, shut_down
+from sequences.live.steering import NotReached
+from sequences.live.supervisor import refuse_if_tripped
+
+STRAY_CURRENT_PU = 0.05
+FILTER_CURRENT_PU = 0.2
+_OTHER_ORDER = {
+    "device-first": 'If it senses only its own terminals, give it start_order = "contactor-first"',
+    "contactor-first": 'If it has to start with the contactor open, give it start_order = "device-first"',
+}
+
+
+def _shut_down_if_on(bench: Bench, warn: Callable[[str], None]) -> None:
+    states = {
+        "source": bench.source.output_is_on,
+        "contactor": bench.contactor.is_closed,
+        "device": bench.device.is_running,
+    }
+    found_on = []
+    for role, is_on in states.items():
+        # One that does not answer stops the run soon enough, and must not hide the others.
+        with suppress(BenchFault):
+            if is_on():
+                found_on.append(role)
+    if found_on:
+        warn(f"The bench was found on ({', '.join(found_on)}). Making it safe first.")
+        if problems := shut_down(bench):
+            raise ShutdownFailed(problems)
+
+
+@contextmanager
+def off_if_refused(bench: Bench, warn: Callable[[str], None]) -> Iterator[None]:
+    """A start that ends here does not leave on what it found on."""
+    try:
+        yield
+    except (BenchFault, InputError):
+        _shut_down_if_on(bench, warn)
+        raise
+
+
+def identify(bench: Bench, warn: Callable[[str], None]) -> dict[str, str]:
+    """Each instrument's identity. If one cannot be reached, the others are still not left on."""
+    with off_if_refused(bench, warn):
+        return bench.connect()
+
+
+def start_safe(bench: Bench, warn: Callable[[str], None]) -> None:
+    """Leaves everything off, with the source prepared and no test impedance in."""
+    _shut_down_if_on(bench, warn)
+    # A DAQ holds its last value, which the amplifier would put out as DC.
+    bench.waveform.zero_output()
+    refuse_if_tripped(bench.source)
+    bench.source.prepare_source()
+    if "test_impedance" in bench.roles:
+        bench.roles["test_impedance"].set_impedance(0j)
+
+
+def connect_device(session: Session) -> Dispatcher:
+    """After the check at low voltage: full voltage, the contactor and the start, and the current sensors."""
+    bench, supervisor = session.bench, session.supervisor
+    with supervisor.working():
+        if not bench.source.can_absorb():
+            raise BenchFault("the source cannot absorb power: it needs regeneration on and level control off")
+        if bench.device.is_running():
+            raise BenchFault("the device has started by itself: switch off its automatic start")
+    contactor_first = bench.start_up.start_order == "contactor-first"
+    if contactor_first:
+        # Still at low voltage, so that the device's capacitors and transformer draw no inrush.
+        _close_contactor(session)
+    idle = _raise_voltage(session, contactor_first)
+    session.open_circuit_pu = idle.voltage
+    dispatcher = Dispatcher(session, idle)
+    dispatcher.steering.send()
+    _start_device(session, dispatcher, contactor_first)
+    if not contactor_first:
+        _close_contactor(session)
+    session.watch.device_connected = True
+    session.verify()
+    dispatcher.check_current_sensors()
+    # The stopped device's filter has already drawn current through the source's impedance.
+    loaded = dispatcher.steering.measured
+    session.open_circuit_pu -= (
+        idle.current * (loaded.voltage - idle.voltage) / (loaded.current - idle.current)
+    )
+    return dispatcher
+
+
+def _close_contactor(session: Session) -> None:
+    session.supervisor.switch_on(session.bench.contactor.set_closed)
+
+
+def _raise_voltage(session: Session, is_connected: bool) -> Phasors:
+    session.play_unchecked(NOMINAL)
+    session.finish_fade()
+    idle = session.measure()
+    if abs(abs(idle.voltage) - 1) > GAIN_TOLERANCE:
+        raise BenchFault(f"the source gives {abs(idle.voltage):.3f} pu for 1 pu commanded")
+    stray_pu = np.abs(idle.currents)
+    if stray_pu.max() > (FILTER_CURRENT_PU if is_connected else STRAY_CURRENT_PU):
+        state = "the device stopped" if is_connected else "the contactor open"
+        raise BenchFault(f"i{'abc'[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with {state}")
+    check_phase_order(idle)
+    return idle
+
+
+def _start_device(session: Session, dispatcher: Dispatcher, is_connected: bool) -> None:
+    bench, supervisor, device = session.bench, session.supervisor, session.bench.device
+    # A driver may know of a reconnection timer in its device.
+    allowed_s = bench.start_up.start_timeout_s + getattr(device, "start_delay_s", 0.0)
+    supervisor.switch_on(device.set_running)
+    deadline_s = session.bench_time_s + allowed_s
+    with supervisor.working():
+        while not (device.is_running() and device.is_synchronised()):
+            if is_connected and not bench.contactor.is_closed():
+                raise Tripped("the contactor is open")
+            if session.bench_time_s > deadline_s:
+                raise BenchFault(
+                    f"the device has not started and synchronised within {allowed_s:g} s. If it has a longer "
+                    f"timer, raise its start_timeout_s. {_OTHER_ORDER[bench.start_up.start_order]}"
+                )
+            # A start can bring back a reference that the device had stored.
+            if abs(session.measure().power.real) > UNASKED_POWER_PU:
+                dispatcher.steering.repeat()
+    dispatcher.steering.repeat()
+
+
+def wind_down(session: Session, dispatcher: Dispatcher) -> None:
+    """The gentle way to end, which leaves the shutdown no current to break."""
+    dispatcher.begin_to_quieten()
+    # One that will not unload is stopped all the same.
+    with suppress(NotReached):
+        dispatcher.unload()
+    session.finish_fade()
+    session.verify()
+    with session.supervisor.working():
+        session.bench.device.set_running(False)

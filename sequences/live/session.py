@@ -1,0 +1,230 @@
+"""A live bench, as procedures see it: stimuli out, samples in, every setpoint checked."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from analysis.arrays import Complexes, Floats
+from analysis.errors import InputError
+from analysis.judging.checks import Measurement
+from analysis.signals.frames import PHASE_AXES
+from analysis.signals.recording import Recording, SensorTolerances
+from analysis.stimuli.stimulus import Stimulus
+from instruments.errors import Tripped
+from instruments.roles import Role, Stream
+from sequences.live.bench import Bench
+from sequences.live.limit_watch import LimitWatch, window_samples
+from sequences.live.pump import Pump
+from sequences.live.setpoints import SHORTEST_FADE_S, check_stimulus
+from sequences.live.supervisor import Supervisor
+from sequences.live.timing import Timing
+from sequences.procedure import LONGEST_CAPTURE_S, LONGEST_LEAD_IN_S, BenchFacts
+
+NOMINAL = Stimulus()
+# With less current, the drop across the grid is lost in the sensors' errors.
+LEAST_CURRENT_PU = 0.1
+
+
+class Recorder(Protocol):
+    def check(self, measurement: Measurement) -> None: ...
+
+    def capture(
+        self, name: str, stream: Stream, count: int, start_s: float, labels: Mapping[str, Any]
+    ) -> AbstractContextManager[Callable[[Floats], None]]:
+        """Yields the function that stores the next raw rows."""
+
+    def last_recording(self) -> Recording: ...
+
+    def log(
+        self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
+    ) -> AbstractContextManager[Callable[[Floats], None]]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Phasors:
+    """Each channel's fundamental, per unit, against the carrier."""
+
+    voltages: Complexes
+    currents: Complexes
+
+    @property
+    def voltage(self) -> complex:
+        return complex(np.mean(self.voltages * PHASE_AXES))
+
+    @property
+    def current(self) -> complex:
+        return complex(np.mean(self.currents * PHASE_AXES))
+
+    @property
+    def power(self) -> complex:
+        return self.voltage * self.current.conjugate()
+
+
+class LentDriver:
+    """A driver in a step's hands, with which the step cannot undo a shutdown."""
+
+    def __init__(self, driver: Any, supervisor: Supervisor) -> None:
+        self._driver, self._supervisor = driver, supervisor
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._driver, name)
+        return partial(self._supervisor.operate, member) if callable(member) else member
+
+
+class Session:
+    """Starts the stream at zero volts. The supervisor must be armed: it is what ends the stream."""
+
+    def __init__(
+        self, bench: Bench, supervisor: Supervisor, tolerances: SensorTolerances, recorder: Recorder
+    ) -> None:
+        self.bench, self.supervisor = bench, supervisor
+        self.on_progress: Callable[[float], None] = lambda bench_time_s: None
+        self.stimulus = Stimulus(voltage_pu=0.0)
+        self.starts = range(1)
+        self.open_circuit_pu = 0j
+        self._recorder = recorder
+        self._stream = bench.acquisition.start_stream(with_waveform=True)
+        self.facts = BenchFacts(bench.rating, bench.limits, tolerances, self._stream.sample_rate_hz)
+        self.watch = LimitWatch(bench.rating, bench.limits, self._stream)
+        self.timing = Timing(bench.waveform, bench.rating, self._stream)
+        self._pump = Pump(bench.acquisition, self.timing.play, self._inspect, supervisor.trip)
+        supervisor.pump = self._pump
+        self._pump.start()
+
+    @property
+    def bench_time_s(self) -> float:
+        return self._pump.position / self.facts.sample_rate_hz
+
+    def instrument(self, role: Role) -> Any:
+        if role not in self.bench.roles:
+            raise InputError(f"this bench has no {role}")
+        with self.supervisor.working():
+            driver = self.bench.roles[role]
+        # A stopped converter cannot inject, and its telemetry is wanted after a fault.
+        return driver if role == "target" else LentDriver(driver, self.supervisor)
+
+    def play(self, stimulus: Stimulus) -> None:
+        self.play_unchecked(self._admit(stimulus))
+
+    def _admit(self, stimulus: Stimulus) -> Stimulus:
+        stimulus = stimulus.snapshot()
+        check_stimulus(self.facts, stimulus, self.stimulus)
+        # What is allowed is a change from a steady state, not one change on top of another.
+        self.finish_fade()
+        return stimulus
+
+    def finish_fade(self) -> None:
+        with self.supervisor.working():
+            self._pump.wait_until(self.starts[-1] + self._count(max(self.stimulus.fade_s, SHORTEST_FADE_S)))
+
+    def play_unchecked(self, stimulus: Stimulus) -> None:
+        """For the power-up, which has to pass through low voltage."""
+        with self.supervisor.working():
+            self.starts, self.stimulus = self._pump.play(stimulus), stimulus
+
+    def play_and_measure_delay(self, jump: Stimulus) -> None:
+        """From zero volts. An output that does not know its starting sample allows no such measurement."""
+        with self.supervisor.working(), self._pump.keeping() as kept_from:
+            self.play_unchecked(jump)
+            if len(self.starts) == 1:
+                self.timing.measure_delay(self._pump.take, kept_from, self.starts[0], jump.voltage_pu)
+
+    def wait(self, duration_s: float) -> None:
+        end = max(self._pump.position, self.starts[-1]) + self._count(duration_s)
+        with self.supervisor.working():
+            while self._pump.position < end:
+                self._pump.wait_until(min(end, self._pump.position + self._count(1.0)))
+                self.on_progress(self.bench_time_s)
+
+    def record(
+        self,
+        name: str,
+        duration_s: float,
+        *,
+        stimulus: Stimulus | None = None,
+        before_s: float = 0.0,
+        labels: Mapping[str, Any] | None = None,
+    ) -> Recording:
+        count, before = self._count(duration_s), self._count(before_s)
+        if before_s > LONGEST_LEAD_IN_S:
+            raise InputError(f"a capture starts at most {LONGEST_LEAD_IN_S:g} s before its stimulus")
+        if not count:
+            raise InputError(f"a capture of {duration_s:g} s would hold no sample")
+        with self.supervisor.working():
+            if stimulus is not None:
+                stimulus = self._admit(stimulus)
+            with self._pump.keeping() as kept_from:
+                if stimulus is None:
+                    first = max(kept_from, self.starts[-1])
+                    end = first + count
+                else:
+                    self._pump.wait_until(kept_from + before)
+                    self.play_unchecked(stimulus)
+                    first, end = max(self.starts[0] - before, kept_from), self.starts[-1] + count
+                start_s = first / self.facts.sample_rate_hz
+                with self._recorder.capture(name, self._stream, end - first, start_s, labels or {}) as store:
+                    for rows in self._pump.take(first, end):
+                        store(rows)
+                        self.on_progress(self.bench_time_s)
+            self.verify()
+        return self._recorder.last_recording()
+
+    def log(
+        self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
+    ) -> AbstractContextManager[Callable[[Floats], None]]:
+        return self._recorder.log(name, channels, rate_hz, most_rows)
+
+    def check(
+        self,
+        name: str,
+        value: float,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        unit: str = "",
+    ) -> bool:
+        measurement = Measurement.given(name, value, at_least, at_most, unit)
+        self._recorder.check(measurement)
+        return measurement.outcome()[0] == "pass"
+
+    def verify(self) -> None:
+        """Raises if anything has gone wrong up to now, so that nothing is made of damaged samples."""
+        with self.supervisor.working():
+            self.supervisor.check_source()
+            if self.watch.device_connected and not self.bench.device.is_running():
+                raise Tripped("the device has stopped")
+            if self.watch.device_connected and not self.bench.contactor.is_closed():
+                raise Tripped("the contactor is open")
+        if self.supervisor.fault:
+            raise self.supervisor.fault
+
+    def measure(self, windows: int = 1) -> Phasors:
+        """Over the next whole cycles, about a tenth of a second for each window."""
+        rating, rate_hz = self.facts.rating, self.facts.sample_rate_hz
+        with self.supervisor.working(), self._pump.keeping() as kept_from:
+            first = max(kept_from, self.starts[-1])
+            end = first + windows * window_samples(rating, rate_hz)
+            raw = np.concatenate(list(self._pump.take(first, end)))
+        self.on_progress(self.bench_time_s)
+        phasors = self.timing.phasors(raw, first)
+        return Phasors(phasors[:3], phasors[3:])
+
+    def grid_impedance_pu(self) -> complex | None:
+        measured = self.measure(windows=2)
+        if abs(measured.current) < LEAST_CURRENT_PU:
+            return None
+        source_pu = self.open_circuit_pu * self.stimulus.voltage_pu * np.exp(1j * self.stimulus.angle_rad)
+        return complex((measured.voltage - source_pu) / measured.current)
+
+    def _inspect(self, raw: Floats) -> None:
+        self.watch.check(raw)
+        self.timing.see(raw)
+
+    def _count(self, duration_s: float) -> int:
+        if not 0 <= duration_s <= LONGEST_CAPTURE_S:
+            raise InputError(f"a duration is from 0 to {LONGEST_CAPTURE_S:g} s, not {duration_s:g}")
+        return math.ceil(duration_s * self.facts.sample_rate_hz - 1e-6)
