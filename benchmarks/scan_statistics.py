@@ -18,7 +18,7 @@ from analysis.judging.verdict import BENCH_NOTCH, judge_response
 from analysis.signals.recording import EXACT_SENSORS, ORDINARY_SENSORS
 from benchmarks.tally import Tally
 from controllers.model import Model
-from sequences.scan import Scan
+from sequences.kinds.scan.procedure import Scan
 from tests.support.population import FAMILIES, FORMING, draw
 from tests.support.scan_trials import (
     MAGNITUDE,

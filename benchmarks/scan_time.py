@@ -12,7 +12,7 @@ from controllers.linear.small_signal import linear_response
 from controllers.models.droop import DROOP
 from harness import run_sequence
 from instruments.virtual.settings import VirtualSettings
-from sequences.scan import Scan
+from sequences.kinds.scan.procedure import Scan
 from tests.support.scan_trials import MAGNITUDE, scanned, truth_of
 from tests.support.synthetic import errors
 

@@ -15,8 +15,8 @@ from analysis.signals.recording import Recording, deskewed
 from analysis.signals.screening import screen
 from harness.storage.capture_file import read_log
 from harness.storage.run_folder import RunFolder, StepRecord
-from sequences.impedance_sweep import ImpedanceSweep
-from sequences.pll_trial import PllTrial
+from sequences.kinds.impedance_sweep.procedure import ImpedanceSweep
+from sequences.kinds.pll_trial.procedure import PllTrial
 
 # Past this, one R and one L do not describe the grid.
 MAX_MISFIT = 0.05

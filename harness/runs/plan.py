@@ -12,12 +12,12 @@ from analysis.signals.recording import CHANNELS
 from harness.benches.file import BenchDefinition
 from harness.runs.sequence_file import Sequence, Step
 from harness.storage.capture_file import SAMPLE_BYTES
+from sequences.kinds.jump.procedure import JumpTest
 from sequences.live.bench import Bench
 from sequences.live.current_check import FIRST_CURRENT_PU
 from sequences.live.session import NOMINAL
 from sequences.live.setpoints import check_dispatch, check_stimulus
 from sequences.procedure import BenchFacts, Plan
-from sequences.step import JumpTest
 
 # Typical times, for the estimate only.
 POWER_UP_AND_DOWN_S = 4.0

@@ -17,16 +17,16 @@ from harness.configuration import builtin, toml_file
 from harness.configuration.code_file import load_code
 from harness.runs.python_step import check_call, load_function
 from harness.storage.run_folder import StepEntry, file_name
-from sequences.custom import CustomStep
+from sequences.kinds.python.procedure import CustomStep
 from sequences.procedure import Procedure
 
 MAX_STEPS = 10_000
 PROCEDURES = {
-    "scan": "sequences.scan:Scan",
-    "step": "sequences.step:JumpTest",
-    "impedance-sweep": "sequences.impedance_sweep:ImpedanceSweep",
-    "pll-trial": "sequences.pll_trial:PllTrial",
-    "python": "sequences.custom:CustomStep",
+    "scan": "sequences.kinds.scan.procedure:Scan",
+    "step": "sequences.kinds.jump.procedure:JumpTest",
+    "impedance-sweep": "sequences.kinds.impedance_sweep.procedure:ImpedanceSweep",
+    "pll-trial": "sequences.kinds.pll_trial.procedure:PllTrial",
+    "python": "sequences.kinds.python.procedure:CustomStep",
 }
 
 OnFailure = Literal["continue", "stop"]

@@ -13,7 +13,7 @@ from analysis.stability.admittance import Admittance, SensorErrors
 from harness.configuration import builtin, toml_file
 from harness.files import AdmittanceScan, read_scan
 from instruments.limits import Limits
-from sequences.scan import tone_limit_hz
+from sequences.kinds.scan.procedure import tone_limit_hz
 
 # Scans whose V, P and Q agree this well, per unit, are of one operating point.
 _SAME_POINT_PU = 0.03

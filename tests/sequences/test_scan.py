@@ -11,8 +11,8 @@ from controllers.models.droop import DROOP
 from harness.configuration.code_file import load_code
 from harness.configuration.device_file import load_model
 from instruments.limits import Limits
+from sequences.kinds.scan.procedure import Scan
 from sequences.live.setpoints import check_stimulus
-from sequences.scan import Scan
 from tests.support.direct_rig import DirectRig
 from tests.support.random_designs import random_designs
 from tests.support.scan_trials import (

@@ -8,7 +8,7 @@ from analysis.jump.measured import MeasuredJump
 from analysis.jump.transient import averaged
 from harness.configuration.code_file import load_code
 from harness.configuration.device_file import load_model
-from sequences.step import JumpTest
+from sequences.kinds.jump.procedure import JumpTest
 from tests.support.direct_rig import DirectRig
 
 PHASE, MAGNITUDE = load_code("ercot").requirements

@@ -14,8 +14,8 @@ from analysis.jump.transient import Jump, averaged
 from analysis.stability.system import NoOperatingPoint
 from controllers.linear.on_grid import OnGrid
 from controllers.models.droop import DROOP
-from sequences.scan import Scan
-from sequences.step import JumpTest
+from sequences.kinds.jump.procedure import JumpTest
+from sequences.kinds.scan.procedure import Scan
 from tests.support.direct_rig import DirectRig
 
 RANGES = {

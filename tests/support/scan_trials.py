@@ -14,7 +14,7 @@ from analysis.judging.envelope import envelope_of
 from analysis.signals.recording import SensorTolerances
 from controllers.linear.small_signal import linear_response
 from harness.configuration.code_file import load_code
-from sequences.scan import Scan
+from sequences.kinds.scan.procedure import Scan
 from tests.support.direct_rig import DirectRig
 
 PHASE, MAGNITUDE = load_code("ercot").requirements

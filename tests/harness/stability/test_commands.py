@@ -18,9 +18,9 @@ from harness.configuration.device_file import load_model
 from harness.files.scans import ztool_text
 from harness.stability.nyquist_study import study_nyquist
 from instruments.limits import Limits
+from sequences.kinds.scan.procedure import Scan
 from sequences.live.setpoints import check_stimulus
 from sequences.procedure import BenchFacts
-from sequences.scan import Scan
 from tests.support.scan_trials import as_measured
 from tests.support.served_bench import write_toml
 

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat
 from analysis.errors import InputError
 from analysis.judging.codes import JumpRequirement
 from instruments.roles import Role
-from sequences.injection import CLEARANCE_HZ, FADE_OUT_S, LONGEST_SILENCE_S, check_injection, injector
+from sequences.live.injection import CLEARANCE_HZ, FADE_OUT_S, LONGEST_SILENCE_S, check_injection, injector
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
 
 DEFAULT_AMPLITUDE_PU = 0.005

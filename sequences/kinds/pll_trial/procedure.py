@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat
 
 from analysis.judging.codes import JumpRequirement
 from instruments.roles import Role
-from sequences.injection import FADE_OUT_S, LONGEST_SILENCE_S, check_injection, injector
+from sequences.live.injection import FADE_OUT_S, LONGEST_SILENCE_S, check_injection, injector
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
 
 BEFORE_S = 0.3

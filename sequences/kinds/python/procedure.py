@@ -10,7 +10,7 @@ from pydantic import Field
 
 from analysis.errors import InputError
 from analysis.judging.codes import JumpRequirement
-from sequences.escapes import watching_for_escapes, work_left_in
+from sequences.kinds.python.escapes import watching_for_escapes, work_left_in
 from sequences.procedure import LONGEST_CAPTURE_S, BenchFacts, Plan, Procedure, Rig
 
 

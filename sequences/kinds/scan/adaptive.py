@@ -17,8 +17,8 @@ from analysis.judging.refinement import Wish, next_wishes
 from analysis.signals.recording import Recording
 from analysis.stimuli.excitation import SHORTEST_PERIOD_S, free_lines_hz, joint_experiments, scaled
 from analysis.stimuli.stimulus import Tones, common_period_s
+from sequences.kinds.scan.capture import FADE_S, LATENCY_S, capture_s, playing, record_experiment, record_more
 from sequences.procedure import Rig
-from sequences.scan_capture import FADE_S, LATENCY_S, capture_s, playing, record_experiment, record_more
 
 _LISTEN_S, _PROBE_S = 0.5, 0.4
 _PROBE_SHARE = 0.2

@@ -18,9 +18,9 @@ from analysis.judging.envelope import envelope_of
 from analysis.signals.recording import Recording
 from analysis.stimuli.excitation import LONGEST_PERIOD_S, choose_tones, separate_experiments
 from analysis.stimuli.stimulus import MAX_TONES, Tones, common_period_s
+from sequences.kinds.scan.adaptive import AdaptiveScan, first_experiments, least_time_s
+from sequences.kinds.scan.capture import FADE_S, LATENCY_S, capture_s, playing, record_experiment
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
-from sequences.scan_adaptive import AdaptiveScan, first_experiments, least_time_s
-from sequences.scan_capture import FADE_S, LATENCY_S, capture_s, playing, record_experiment
 
 # A stepped sine dwells at least this long, so that its noise can be estimated, and at most this much longer.
 _SHORTEST_DWELL_S, _MOST_EXTRA_DWELL_S = 0.15, 2.0

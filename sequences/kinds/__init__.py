@@ -1,0 +1,1 @@
+"""The built-in kinds of test, one in each folder."""

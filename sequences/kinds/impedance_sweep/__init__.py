@@ -1,0 +1,1 @@
+"""The grid's impedance, from the converter's own injection."""

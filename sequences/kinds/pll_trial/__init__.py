@@ -1,0 +1,1 @@
+"""The PLL under one injected tone."""

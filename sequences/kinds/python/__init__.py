@@ -1,0 +1,1 @@
+"""A step that a user writes."""
