@@ -1,5 +1,19 @@
 """The errors for anything that goes wrong on the bench."""
 
+from analysis.errors import InputError
+
+
+class BenchCannot(InputError):
+    """The step is in good order, and this bench lacks something that it needs. It can only go untested."""
+
+
+class MissingRole(BenchCannot):
+    """The bench has no instrument for something that a step needs."""
+
+
+class NotGranted(BenchCannot):
+    """A step's event needs more than the bench file grants."""
+
 
 class BenchFault(RuntimeError):
     """An instrument failed, a limit tripped or a sample was lost. Its message is one line."""

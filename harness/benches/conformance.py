@@ -9,7 +9,7 @@ from harness.benches.file import BenchDefinition, BenchFile
 from harness.benches.live import live
 from harness.benches.opening import OpenBench, open_bench
 from harness.configuration import toml_file
-from harness.runs.recorder import FolderRecorder
+from harness.storage.recorder import FolderRecorder
 from instruments.conformance import (
     Finding,
     Subject,

@@ -12,7 +12,7 @@ from harness.benches.live import live
 from harness.benches.opening import open_bench, open_recovery
 from harness.benches.serving import serving
 from harness.cli.output import finish, json_option, say
-from harness.runs.recorder import FolderRecorder
+from harness.storage.recorder import FolderRecorder
 from harness.system.stop_signals import handling_signals
 from instruments.roles import any_virtual
 from sequences.live.low_voltage import check_at_low_voltage

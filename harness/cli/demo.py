@@ -6,9 +6,10 @@ import click
 
 from analysis.errors import InputError
 from harness.benches.file import load_bench
-from harness.cli.output import check_lines, finish, json_option, progress_bar, say
+from harness.cli.output import finish, json_option, progress_bar, say
 from harness.runs.runner import Observer, execute
 from harness.runs.sequence_file import load_sequence
+from harness.runs.summary import check_lines
 from harness.storage.run_folder import new_run_path, refuse_if_used
 from instruments.virtual.daq_loader import daq_stand_in
 

@@ -8,8 +8,9 @@ from rich.table import Table
 
 from analysis.rating import Rating
 from analysis.signals.recording import UNSTATED_SENSORS, SensorTolerances
-from harness.cli.output import check_lines, finish, say
+from harness.cli.output import finish, say
 from harness.configuration.toml_file import validate
+from harness.runs.summary import check_lines
 
 if TYPE_CHECKING:
     from harness.assessment import Result

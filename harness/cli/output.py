@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from analysis.judging.checks import Check, Outcome
+from analysis.judging.checks import Outcome
 from harness.storage.json_text import to_json
 
 EXIT_STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3, "unsafe": 4}
@@ -26,18 +26,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     for row in rows:
         built.add_row(*row)
     return built
-
-
-def check_lines(checks: Iterable[Check]) -> list[str]:
-    lines = []
-    for check in checks:
-        margin = "" if check.margin_db is None else f", margin {check.margin_db:+.2f} dB"
-        where = "" if check.worst_hz is None else f" at {check.worst_hz:.3g} Hz"
-        heading = f"{check.code} {check.element} ({check.domain}): {check.verdict.upper()}"
-        # The margin says all there is to say of a passed envelope.
-        plain = check.domain == "frequency" and check.verdict == "pass"
-        lines.append(f"{heading}{margin}{where}" + ("" if plain else f"; {check.reason}"))
-    return lines
 
 
 def finish(

@@ -6,7 +6,8 @@ import click
 
 from harness.assessment import assess_run
 from harness.assessment.writing import save, write_report
-from harness.cli.output import check_lines, finish, json_option
+from harness.cli.output import finish, json_option
+from harness.runs.summary import check_lines
 from harness.storage.run_folder import RunFolder
 
 

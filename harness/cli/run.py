@@ -7,10 +7,11 @@ import click
 
 from harness.benches.file import load_bench
 from harness.benches.recovery import latch_remarks
-from harness.cli.output import check_lines, finish, json_option, progress_bar, say, table
+from harness.cli.output import finish, json_option, progress_bar, say, table
 from harness.cli.streams import printing_to_stderr
 from harness.runs.plan import StepPlan, plan_steps
 from harness.runs.sequence_file import load_sequence
+from harness.runs.summary import check_lines
 from harness.storage.run_folder import new_run_path
 
 

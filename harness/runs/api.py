@@ -1,9 +1,10 @@
 """Runs a sequence from a program."""
 
+import sys
+from functools import partial
 from pathlib import Path
 
 from harness.benches.file import load_bench
-from harness.cli.output import say
 from harness.runs.runner import Observer, Run, execute
 from harness.runs.sequence_file import load_sequence
 from harness.storage.run_folder import new_run_path
@@ -20,4 +21,6 @@ def run_sequence(
     """As `gridbench run`. Raises InputError for what is refused, and BenchFault once the bench is off."""
     loaded = load_sequence(sequence)
     folder = Path(out) if out else new_run_path(Path("runs"), loaded.name)
-    return execute(loaded, load_bench(bench, device), folder, Observer(say), resume)
+    return execute(
+        loaded, load_bench(bench, device), folder, Observer(partial(print, file=sys.stderr)), resume
+    )

@@ -12,6 +12,7 @@ from analysis.signals.recording import CHANNELS
 from harness.benches.file import BenchDefinition
 from harness.runs.sequence_file import Sequence, Step
 from harness.storage.capture_file import SAMPLE_BYTES
+from instruments.errors import MissingRole
 from sequences.kinds.jump.procedure import JumpTest
 from sequences.live.bench import Bench
 from sequences.live.current_check import FIRST_CURRENT_PU
@@ -22,10 +23,6 @@ from sequences.procedure import BenchFacts, Plan
 # Typical times, for the estimate only.
 POWER_UP_AND_DOWN_S = 4.0
 TRIM_S = 3.0
-
-
-class MissingRole(InputError):
-    """The bench has no instrument for something that a step needs."""
 
 
 @dataclass(frozen=True)

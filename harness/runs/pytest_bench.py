@@ -13,12 +13,11 @@ from filelock import FileLock
 from analysis.errors import InputError
 from harness.benches.file import BenchDefinition, load_bench
 from harness.benches.owner import OWNER_PID
-from harness.cli.output import check_lines
-from harness.runs.plan import MissingRole
 from harness.runs.runner import Observer, Run, execute
 from harness.runs.sequence_file import Sequence, load_sequence, sequence_from
+from harness.runs.summary import check_lines
 from harness.storage.run_folder import new_run_path
-from instruments.errors import BenchFault
+from instruments.errors import BenchCannot, BenchFault
 from instruments.roles import Role
 
 
@@ -64,7 +63,7 @@ class BenchUnderTest:
                 run = execute(
                     load(), self.definition, out, Observer(lambda text: print(text, file=sys.stderr))
                 )
-        except MissingRole as error:
+        except BenchCannot as error:
             pytest.skip(str(error))
         except (InputError, BenchFault) as error:
             raise pytest.fail.Exception(f"{type(error).__name__}: {error}", pytrace=False) from None

@@ -19,11 +19,11 @@ from harness.benches.file import BenchDefinition
 from harness.benches.live import describe, live
 from harness.benches.opening import OpenBench, open_bench
 from harness.runs.plan import StepPlan, check_active_range, plan_steps
-from harness.runs.recorder import FolderRecorder
 from harness.runs.sequence_file import Sequence
 from harness.runs.time_limit import time_limit
 from harness.storage.journal import now
 from harness.storage.json_text import to_json
+from harness.storage.recorder import FolderRecorder
 from harness.storage.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
 from instruments.roles import any_virtual
 from sequences.live.dispatch import DispatchNotReached

@@ -49,6 +49,7 @@ class StepRecord:
     details: dict[str, Any] = field(default_factory=dict)  # what the procedure returned
     measurements: tuple[Measurement, ...] = ()  # what it gave to rig.check
     earlier_failures: tuple[Measurement, ...] = ()  # in attempts that were cut short
+    device_failure: str | None = None  # why the device was disconnected in an event: the step fails
     error: str = ""
     bench_time_s: float = 0.0
 
@@ -124,7 +125,8 @@ class RunFolder:
         while folder.exists():
             attempt += 1
             folder = folder.with_name(f"{stem}.{attempt}")
-        folder.mkdir(parents=True)
+        folder.parent.mkdir(exist_ok=True)  # but never the run's own folder, if that has been moved
+        folder.mkdir()
         self.log("step started", step=index, folder=folder.relative_to(self._home).as_posix())
         return folder
 
@@ -135,10 +137,11 @@ class RunFolder:
         details: Mapping[str, Any],
         bench_time_s: float,
         checks: Sequence[Measurement] = (),
+        device_failure: str | None = None,
     ) -> StepRecord:
         digests = self._digests(files)
         facts = {"step": index, "files": list(digests), "details": details, "bench_time_s": bench_time_s}
-        facts |= {"checks": checks, "digests": digests}
+        facts |= {"checks": checks, "device_failure": device_failure, "digests": digests}
         self.log("step done", **facts)
         return self._record(index, {"event": "step done", **json.loads(to_json(facts))}, ())
 
@@ -215,6 +218,7 @@ class RunFolder:
             logs=tuple(self.path / name for name in event["files"] if name.endswith(LOG_SUFFIX)),
             details=event["details"],
             measurements=_measurements(event),
+            device_failure=event.get("device_failure"),
         )
 
     def bench_time_s(self) -> float:

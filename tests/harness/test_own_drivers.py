@@ -59,7 +59,7 @@ def test_the_guardian_uses_a_driver_that_prints_after_the_runner_changed_folder(
         "    def set_closed(self, closed): print('switch', flush=True); super().set_closed(closed)",
     )
     script = (
-        "import os; from harness.benches import file, live, opening; from harness.runs import recorder\n"
+        "import os; from harness.benches import file, live, opening; from harness.storage import recorder\n"
         "definition = file.load_bench('lab/bench.toml'); os.chdir('lab/Our Drivers')\n"
         "with opening.open_bench(definition, 'a test', guarded=True) as opened:\n"
         "    with live.live(opened, recorder.FolderRecorder(), print):\n"

@@ -5,7 +5,7 @@ import contextlib
 from harness.benches.file import load_bench
 from harness.benches.live import live
 from harness.benches.opening import OpenBench
-from harness.runs.recorder import FolderRecorder
+from harness.storage.recorder import FolderRecorder
 from tests.support.served_bench import virtual_bench_file
 
 

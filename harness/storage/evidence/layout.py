@@ -46,6 +46,7 @@ class _OfStep(_AnyEvent):
 class _StepDone(_OfStep):
     files: list[str]
     details: dict[str, Any]
+    device_failure: str | None = None
     bench_time_s: float
 
 
