@@ -17,12 +17,12 @@ UNSEEN_RESONANCE = 5.0
 # How many times its own size the first carrier group of switching ripple changes, for each pu of voltage.
 ALIASED_SLOPE = 2.5
 
-# --- The measured step: benchmarks.predicted_step
+# --- The measured jump: benchmarks.predicted_step
 
 # A first-order correction for the bench's own impedance falls short, so the bound goes this much further.
 IMPEDANCE_OVERSHOOT = 1.55
 
-# --- A step with switching ripple, or recorded at the source: tests/analysis/jump/test_measured_step.py
+# --- A jump with switching ripple, or recorded at the source: tests/analysis/jump/test_measured.py
 
 # The error of a voltage with aliased ripple, as a share of that of its small changes.
 ALIASED_FUNDAMENTAL = 0.2

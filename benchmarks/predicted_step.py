@@ -17,7 +17,7 @@ from analysis.errors import InputError
 from analysis.frequency.derived import derive
 from analysis.judging.verdict import judge_response
 from harness.configuration.code_file import load_code
-from tests.support import random_designs as designs
+from tests.support import jump_trials as trials
 from tests.support.population import FAMILIES, population
 
 DEVICES = 270
@@ -59,9 +59,9 @@ def just_failing(requirement, simulated):
 def verdicts(model, requirement, response, simulated, seed):
     """Each method, with the true verdict and its own."""
     truth = simulated.verdict(requirement)
-    yield PREDICTED, truth, designs.predicted_step(response, requirement).would
+    yield PREDICTED, truth, trials.predicted_jump(response, requirement).would
     yield "envelope", truth, judge_response(response, "", requirement).verdict
-    measured = designs.measured_step(model, requirement, seed)
+    measured = trials.measured_jump(model, requirement, seed)
     yield MEASURED, truth, measured.check("", requirement).verdict
     for name, moved in just_failing(requirement, simulated):
         check = replace(measured, method=moved).check("", moved)
@@ -89,11 +89,11 @@ def main(count=DEVICES, seed=1):
     for index, model in enumerate(population(count, seed)):
         responses = {}
         for label, requirement in REQUIREMENTS.items():
-            simulated = designs.simulated_step(model, requirement)
-            if designs.meets_its_current_limit(model, requirement, simulated):
+            simulated = trials.simulated_jump(model, requirement)
+            if trials.meets_its_current_limit(model, requirement, simulated):
                 continue
             if requirement.p_pu not in responses:
-                responses[requirement.p_pu] = designs.scanned(model, requirement, index)
+                responses[requirement.p_pu] = trials.scanned(model, requirement, index)
             for method, *pair in verdicts(model, requirement, responses[requirement.p_pu], simulated, index):
                 for group in (label, model.name):
                     tallies[method][group][tuple(pair)] += 1

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from pydantic import NonNegativeFloat
 
+from analysis.judging.impedance import impedance_matches
 from analysis.rating import Rating
 from analysis.settings import Settings
 
@@ -24,10 +25,10 @@ Step = TypeVar("Step", bound=ImpedanceStep)
 
 
 def matching_step(steps: Sequence[Step], wanted_pu: complex, rating: Rating) -> Step | None:
-    """The nearest step, if it is within 10 % or 0.03 pu: what the measurement that follows accepts."""
+    """The nearest step, if the measurement that follows would accept it."""
 
     def distance_pu(step: Step) -> float:
         return abs(step.impedance_pu(rating) - wanted_pu)
 
-    near = [step for step in steps if distance_pu(step) <= max(0.1 * abs(wanted_pu), 0.03)]
+    near = [step for step in steps if impedance_matches(step.impedance_pu(rating), wanted_pu)]
     return min(near, key=distance_pu, default=None)

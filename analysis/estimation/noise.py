@@ -100,13 +100,31 @@ class Residual:
         scale = raised * self._fit.variance_factors[: len(tones_hz)]
         return np.where(is_worse[:, None, None], close, wide) * scale[:, None, None], common
 
-    def current_beyond_white(self, admittance_pu: float) -> float:
-        """The mean square, or zero if chance can explain it, or the voltage through this admittance."""
-        power, kept = current_power(self.values), self.kept
-        clear = kept > kept.max() / 2
-        floor = np.median(power[clear] / kept[clear]) / MEDIAN_OVER_MEAN
+    def _white_current(self) -> float:
+        """The current's power in a bin of noise alone: a median, over the bins that the fit has spared."""
+        clear = self.kept > self.kept.max() / 2
+        return float(np.median(current_power(self.values)[clear] / self.kept[clear])) / MEDIAN_OVER_MEAN
+
+    def _driven_current(self, admittance_pu: float) -> Floats:
+        """|Y|^2 |V|^2 in each bin, for the part of the voltage that stands out of its own noise."""
         voltage = (abs(self.values[:, :2]) ** 2).sum(axis=1)
         gain = admittance_pu * self._baseband.wander.resonance(self.frequency_hz)
-        driven = gain**2 * np.maximum(voltage - _BEYOND_CHANCE * np.median(voltage), 0)
-        excess = float(np.maximum(power - driven, np.minimum(power, floor * kept)).sum() - floor * kept.sum())
-        return excess / len(self._baseband) if excess > _BEYOND_CHANCE * floor * np.sqrt(kept.sum()) else 0.0
+        driven: Floats = gain**2 * np.maximum(voltage - _BEYOND_CHANCE * np.median(voltage), 0)
+        return driven
+
+    def current_beyond_white(self, admittance_pu: float) -> float:
+        """The mean square of the current that is neither white noise nor driven through this admittance.
+
+        excess = sum over bins of (|I|^2 - driven - white), where `driven` takes no bin below its noise.
+        It counts as zero while chance can explain it.
+        """
+        power, white = current_power(self.values), self._white_current()
+        undriven = np.maximum(
+            power - self._driven_current(admittance_pu), np.minimum(power, white * self.kept)
+        )
+        excess = float(undriven.sum() - white * self.kept.sum())
+        return (
+            excess / len(self._baseband)
+            if excess > _BEYOND_CHANCE * white * np.sqrt(self.kept.sum())
+            else 0.0
+        )

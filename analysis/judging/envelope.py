@@ -1,4 +1,4 @@
-"""The least magnitude that a code's step limits imply at each frequency.
+"""The least magnitude that a code's limits for a jump imply at each frequency.
 
 The method is that of "Frequency-Domain Compliance Assessment of Grid-Forming Devices": a second-order
 low-pass that just meets the rise time, and a second-order high-pass that just meets the hold time.

@@ -74,8 +74,8 @@ def fit_source(transient: Transient, impedance_pu: complex | None = None) -> Sou
         impedance_pu = complex(*_fit_real(columns[:, span], voltage[span])[0][2:])
     change = (voltage - transient.drop_pu(impedance_pu, current))[span]
     source_pu = transient.initial(transient.voltage_pu - impedance_pu * transient.current_pu)
-    step_pu = complex(change.mean())
-    return SourceFit(1 + step_pu / source_pu, impedance_pu, float(change.std()) / max(abs(step_pu), 1e-9))
+    jump_pu = complex(change.mean())
+    return SourceFit(1 + jump_pu / source_pu, impedance_pu, float(change.std()) / max(abs(jump_pu), 1e-9))
 
 
 def from_source(terminals: Transient, jump: Jump, impedance_pu: complex) -> Transient:
@@ -98,18 +98,18 @@ def from_source(terminals: Transient, jump: Jump, impedance_pu: complex) -> Tran
 
 
 def behind_another(terminals: Transient, jump: Jump, impedance_pu: complex, other_pu: complex) -> Transient:
-    """A bound on what the step would have been behind a slightly different impedance.
+    """A bound on what the response would have been behind a slightly different impedance.
 
-    The step is its own model: the drop across the difference acts as a further change of the source, and the
-    device is taken to answer alike on both axes.
+    The response is its own model: the drop across the difference acts as a further change of the source, and
+    the device is taken to answer alike on both axes.
     """
     less_pu = IMPEDANCE_OVERSHOOT * (impedance_pu - other_pu)
-    source_step_pu = terminals.initial(terminals.towards_device(-impedance_pu).voltage_pu) * (jump.ratio - 1)
+    source_jump_pu = terminals.initial(terminals.towards_device(-impedance_pu).voltage_pu) * (jump.ratio - 1)
     smooth = partial(moving_average, samples=_SMOOTHING_S / 2 / terminals.step_s)
     after = ~terminals.steady
     change = np.where(after, terminals.current_pu - terminals.initial(terminals.current_pu), 0)
     drop = smooth(terminals.drop_pu(less_pu, change))[after]
-    impulse = np.diff(smooth(change), prepend=0)[after] / source_step_pu
+    impulse = np.diff(smooth(change), prepend=0)[after] / source_jump_pu
     size = 2 * len(drop)
     extra = np.zeros_like(change)
     extra[after] = -np.fft.ifft(np.fft.fft(drop, size) * np.fft.fft(impulse, size))[: len(drop)]

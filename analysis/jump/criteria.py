@@ -1,4 +1,4 @@
-"""A step's figures, beside the limits that a requirement sets for them."""
+"""A jump's figures, beside the limits that a requirement sets for them."""
 
 import math
 from collections.abc import Sequence

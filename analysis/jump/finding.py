@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,45 +25,79 @@ MIN_SAMPLE_RATE_HZ = 1000.0
 MAX_DURATION_S = 120.0
 _WORKING_RATE_HZ = 20_000.0  # Faster recordings are averaged down to between this and twice this.
 _BLOCK = 1 << 14
-_FEWEST_CYCLES_AFTER = 2.02
+_CYCLES_BEFORE, _FEWEST_CYCLES_AFTER = ripple.STEADY_CYCLES + 0.1, 2.02
 # The rms ripple that the switching filter may leave in a voltage that is to be used as it is.
 _MOST_LEFT_PU = 0.004
 _LEAST_CURRENT_PU = 0.1
+
+
+class _Switching(NamedTuple):
+    """The width of the filter that takes out the switching ripple, or zero; and where that ripple is."""
+
+    filter_s: float
+    in_voltage: bool
 
 
 def find_transient(recording: Recording, rating: Rating) -> Transient:
     """The first jump of the voltage, from six cycles before it to the next jump or the end."""
     _refuse_unfit(recording, rating)
     time_s, voltage, current, clipped = _space_vectors(recording, rating)
-    step_s = float(time_s[1] - time_s[0])
-    grid_hz = _rough_frequency_hz(voltage, step_s, rating.f0_hz)
-    frame = np.exp(-2j * np.pi * grid_hz * time_s)
-    filters_s = [ripple.switching_filter_s(each * frame, step_s, grid_hz) for each in (voltage, current)]
-    filter_s, voltage_has_ripple = max(filters_s), filters_s[0] > 0
-    voltage, current = (ripple.filtered(each * frame, filter_s / step_s) for each in (voltage, current))
-    voltages = [voltage]
-    if voltage_has_ripple:
-        # The current has far less ripple, and its slope jumps when the source does.
-        drop = Transient(grid_hz, time_s, voltage, current).drop_pu(USUAL_BRANCH_PU, current)
-        voltages.append(moving_average(voltage, 1 / (grid_hz * step_s)) - drop + drop.mean())
+    whole, switching = _without_switching(_in_turning_frame(time_s, voltage, current, rating.f0_hz))
     try:
-        onset, slew, end = locate_jump(voltages, step_s, grid_hz)
+        found, rows = _around_jump(whole, switching)
     except InputError as error:
         screen(recording, rating)  # A fault in the wiring or the rating is the better explanation.
         raise InputError(f"{recording.name}: {error}") from None
-    start = max(0, round(onset - slew - (ripple.STEADY_CYCLES + 0.1) / (grid_hz * step_s)))
-    jump_s = float(time_s[0] + onset * step_s)
-    timing_s = (1 + slew) * step_s + 2 * filter_s
-    found = Transient(grid_hz, time_s[start:end] - jump_s, voltage[start:end], current[start:end], timing_s)
+    found = _screened(found, recording, rating, clipped[rows].max(axis=0))
+    if switching.in_voltage and _quick_ripple_pu(found) > _MOST_LEFT_PU:
+        found = replace(found, aliased=aliased_ripple(recording, rating, found.grid_hz).voltage)
+    return _without_mains(_on_own_frame(found), SMOOTHING_LOSS if switching.filter_s else 0.0)
 
-    after = _first_cycles_after(recording, rating, found, jump_s)
+
+def _in_turning_frame(time_s: Floats, voltage: Complexes, current: Complexes, f0_hz: float) -> Transient:
+    """x exp(-j 2 pi f t), at roughly the grid's frequency f. Time still counts from the recording's start."""
+    grid_hz = _rough_frequency_hz(voltage, float(time_s[1] - time_s[0]), f0_hz)
+    frame = np.exp(-2j * np.pi * grid_hz * time_s)
+    return Transient(grid_hz, time_s, voltage * frame, current * frame)
+
+
+def _without_switching(whole: Transient) -> tuple[Transient, _Switching]:
+    """Voltage and current through one filter: the wider of those that their ripple needs."""
+    vectors = (whole.voltage_pu, whole.current_pu)
+    voltage_s, current_s = (ripple.switching_filter_s(each, whole.step_s, whole.grid_hz) for each in vectors)
+    switching = _Switching(max(voltage_s, current_s), in_voltage=voltage_s > 0)
+    voltage, current = (ripple.filtered(each, switching.filter_s / whole.step_s) for each in vectors)
+    return replace(whole, voltage_pu=voltage, current_pu=current), switching
+
+
+def _around_jump(whole: Transient, switching: _Switching) -> tuple[Transient, slice]:
+    """With time counted from the jump, and which rows that takes.
+
+    Where the voltage has ripple, the edge is also looked for in mean(v) - Z i - (X / w0) di/dt. The current
+    has far less ripple, and its slope jumps when the source does.
+    """
+    step_s, cycle = whole.step_s, whole.cycle_s / whole.step_s
+    voltages = [whole.voltage_pu]
+    if switching.in_voltage:
+        drop = whole.drop_pu(USUAL_BRANCH_PU, whole.current_pu)
+        voltages.append(moving_average(whole.voltage_pu, cycle) - drop + drop.mean())
+    onset, slew, end = locate_jump(voltages, step_s, whole.grid_hz)
+    rows = slice(max(0, round(onset - slew - _CYCLES_BEFORE * cycle)), end)
+    jump_s = float(whole.time_s[0] + onset * step_s)
+    timing_s = (1 + slew) * step_s + 2 * switching.filter_s
+    time_s, voltage, current = whole.time_s[rows] - jump_s, whole.voltage_pu[rows], whole.current_pu[rows]
+    return Transient(whole.grid_hz, time_s, voltage, current, timing_s, jump_at_s=jump_s), rows
+
+
+def _screened(
+    found: Transient, recording: Recording, rating: Rating, clipped: NDArray[np.bool_]
+) -> Transient:
+    """With the doubts that the channels themselves raise. Bad wiring is refused."""
+    after = _first_cycles_after(recording, rating, found)
     flat_topped = screen(after, rating)
     current_sum = CurrentSum.of(after.samples[:][:, 3:])
-    doubts = clipping_doubt(recording, clipped[start:end].max(axis=0)) or flat_topped
-    found = replace(found, doubts=doubts + current_sum.doubts, jump_at_s=jump_s, current_sum=current_sum)
-    if voltage_has_ripple and _quick_ripple_pu(found) > _MOST_LEFT_PU:
-        found = replace(found, aliased=aliased_ripple(recording, rating, grid_hz).voltage)
-    return _without_mains(_on_own_frame(found), SMOOTHING_LOSS if filter_s else 0.0)
+    doubts = clipping_doubt(recording, clipped) or flat_topped
+    return replace(found, doubts=doubts + current_sum.doubts, current_sum=current_sum)
 
 
 def _refuse_unfit(recording: Recording, rating: Rating) -> None:
@@ -75,9 +110,9 @@ def _refuse_unfit(recording: Recording, rating: Rating) -> None:
         raise InputError(f"{name}: too short; a step needs over a cycle before the jump and two after it")
 
 
-def _first_cycles_after(recording: Recording, rating: Rating, found: Transient, jump_s: float) -> Recording:
+def _first_cycles_after(recording: Recording, rating: Rating, found: Transient) -> Recording:
     """To be screened: there a current always flows, and may clip. The sag is undone, being no fault."""
-    length_s = min(ripple.STEADY_CYCLES * found.cycle_s, found.time_s[-1])
+    jump_s, length_s = found.jump_at_s, min(ripple.STEADY_CYCLES * found.cycle_s, found.time_s[-1])
     if length_s < _FEWEST_CYCLES_AFTER / min(found.grid_hz, rating.f0_hz):
         raise InputError(f"{recording.name}: the jump at {jump_s:.4g} s is followed by less than two cycles")
     before_pu, after_pu = (

@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
 from analysis.allowances import SMOOTHING_LOSS
 from analysis.judging.checks import Check
 from analysis.judging.codes import JumpMethod, JumpRequirement
+from analysis.judging.impedance import IMPEDANCE_TOLERANCE_PU, impedance_matches
 from analysis.judging.verdict import dispatch_doubts
 from analysis.jump.circuit import SourceFit, behind_another, element_of, fit_source, from_source
 from analysis.jump.criteria import show_impedance, show_reading
@@ -26,20 +26,6 @@ _SMALLEST_JUMP_SHARE = 0.45
 _WINDOWS_CYCLES = (0.0, 0.125, 0.25, 0.5, 1.0)
 
 
-def impedance_matches(found_pu: complex, wanted_pu: complex) -> bool:
-    return abs(found_pu - wanted_pu) <= max(0.1 * abs(wanted_pu), 0.03)
-
-
-class SettingNames(NamedTuple):
-    """What a message calls the settings that a user can give."""
-
-    jump: str = "the source's jump"
-    impedance: str = "that impedance"
-
-
-_IN_WORDS = SettingNames()
-
-
 @dataclass(frozen=True, eq=False)
 class MeasuredJump:
     transient: Transient
@@ -51,7 +37,6 @@ class MeasuredJump:
     tolerances: SensorTolerances
     # Errors that nobody stated, for which the verdict has to hold too.
     assumed_sensors: SensorTolerances = EXACT_SENSORS
-    settings: SettingNames = _IN_WORDS
 
     @property
     def requirement(self) -> JumpRequirement | None:
@@ -92,7 +77,9 @@ class MeasuredJump:
     def recorded_at_source(self) -> bool:
         """Whether the impedance lies between the sensors and the device."""
         seen_pu = self.source.impedance_pu
-        return self.impedance_pu is not None and abs(seen_pu) + 0.03 < abs(self.impedance_pu - seen_pu)
+        if self.impedance_pu is None:
+            return False
+        return abs(seen_pu) + IMPEDANCE_TOLERANCE_PU < abs(self.impedance_pu - seen_pu)
 
     @cached_property
     def terminals(self) -> Transient:
@@ -149,7 +136,7 @@ class MeasuredJump:
 
     @cached_property
     def doubts(self) -> tuple[str, ...]:
-        """Why this step can neither pass nor fail, whatever its figures."""
+        """Why this jump can neither pass nor fail, whatever its figures."""
         outcome, requirement = self.outcome(), self.requirement
         doubts = [*outcome.doubts, *self._jump_doubts()]
         if requirement:
@@ -196,13 +183,13 @@ class MeasuredJump:
         jump, source = self.jump, self.source
         fitted = source.jump
         if self.transient.aliased is not None and not self.declared_size:
-            yield f"switching ripple hides the size of the jump: give {self.settings.jump}"
+            yield "switching ripple hides the size of the jump: give the source's jump"
             return
         if self.declared_size and self.impedance_pu is None:
             return  # With no impedance, the terminals cannot confirm the source's jump.
         if source.misfit > _CLEAN_JUMP_MISFIT:
             if not self.declared_size:
-                yield f"the recorded voltage is not a source's clean jump: give {self.settings.jump}"
+                yield "the recorded voltage is not a source's clean jump: give the source's jump"
         elif not self._is_as_declared(source):
             yield f"the data show a jump of {fitted}, not {jump}"
         elif fitted.element != jump.element or abs(source.ratio - fitted.ratio) > abs(fitted.size_pu) / 4:
@@ -212,11 +199,11 @@ class MeasuredJump:
         jump, source = self.jump, self.source
         if abs(jump.size / requirement.jump) < _SMALLEST_JUMP_SHARE:
             own = Jump(requirement.element, requirement.jump)
-            unrecorded = f" (if the source's own voltage was not recorded, give {self.settings.jump})"
+            unrecorded = " (if the source's own voltage was not recorded, give its jump)"
             hint = "" if self.declared_size else unrecorded
             yield f"a jump of {jump} is too small to stand for the code's {own}{hint}"
         if self.impedance_pu is None:
-            yield f"the impedance between source and device is not known: give {self.settings.impedance}"
+            yield "the impedance between source and device is not known: give that impedance"
             return
         if not impedance_matches(self.impedance_pu, requirement.impedance_pu):
             found, wanted = show_impedance(self.impedance_pu), show_impedance(requirement.impedance_pu)

@@ -1,4 +1,4 @@
-"""A step held against a requirement. Measured and predicted steps go through the same lines."""
+"""A jump held against a requirement. Measured and predicted jumps go through the same lines."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The step that a scan predicts, behind any test impedance."""
+"""The response to a jump that a scan predicts, behind any test impedance."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
+from analysis.frequency.interpolation import SIGMAS
 from analysis.frequency.rational import Rational, best_fits, fit_rational, fit_residues, relocated
 from analysis.frequency.response import Response, series_impedance
 from analysis.judging.checks import Verdict
@@ -20,7 +21,7 @@ _FINEST_ERROR = 2e-4  # No fit is asked to come closer than this share of the ad
 # A fit has to come this close to every tone beyond its noise, and to most tones whatever their noise.
 _WORST_MISFIT, _USUAL_MISFIT = 0.05, 0.1
 _LOWEST_NEEDED_HZ, _HIGHEST_NEEDED_F0 = 3.0, 1.2
-_RISING_ORDER, _RISING_STEPS = 6, 6
+_RISING_ORDER, _RISING_RELOCATIONS = 6, 6
 # In multiples of the highest tone.
 _FAST_POLES = (4, 2, 8)
 _EDGE_S = 0.003
@@ -41,7 +42,7 @@ class PredictedJump:
 
     @property
     def would(self) -> Verdict:
-        """What a step test is expected to give. It is never a check's verdict."""
+        """What a jump test is expected to give. It is never a check's verdict."""
         return self.outcome.verdict if self.outcome and not self.doubts else "inconclusive"
 
     @property
@@ -56,7 +57,7 @@ class PredictedJump:
 
 @dataclass(frozen=True)
 class Departure:
-    """Where a measured step is furthest from the predicted one."""
+    """Where a measured response is furthest from the predicted one."""
 
     share: float  # of the larger peak
     time_s: float
@@ -65,6 +66,7 @@ class Departure:
 
 
 def departure(measured: JumpOutcome, predicted: PredictedJump) -> Departure | None:
+    """It is real where |measured - predicted| > `_LINEAR_WITHIN` peak + 2 noise band."""
     if predicted.outcome is None:
         return None
     seen, expected = measured.trace, predicted.outcome.trace
@@ -97,7 +99,7 @@ def _rising_fits(frequency_hz: Floats, admittance: Complexes, sigma: Floats) -> 
         frequency_hz, admittance, 1 / sigma, min(_RISING_ORDER, len(frequency_hz) // 2)
     ).poles
     slowest = poles.real.max() / 2
-    for _ in range(_RISING_STEPS):
+    for _ in range(_RISING_RELOCATIONS):
         zeros = relocated(frequency_hz, admittance, 1 / sigma, poles, powers=2)
         poles = np.minimum(-abs(zeros.real), slowest) + 1j * zeros.imag
     choices = (
@@ -107,7 +109,8 @@ def _rising_fits(frequency_hz: Floats, admittance: Complexes, sigma: Floats) -> 
 
 
 def _misses(errors: Floats, noise: Floats) -> bool:
-    return bool(np.any(errors > _WORST_MISFIT + 3 * noise) or np.median(errors) > _USUAL_MISFIT)
+    """Both are shares of the admittance at each tone, and the noise is a standard uncertainty."""
+    return bool(np.any(errors > _WORST_MISFIT + SIGMAS * noise) or np.median(errors) > _USUAL_MISFIT)
 
 
 def _fits_behind(response: Response, impedance_pu: complex) -> tuple[list[Rational], Floats, Floats]:

@@ -1,6 +1,14 @@
-"""Small blocks of control that several models use."""
+"""Small parts that several models use."""
+
+from collections import namedtuple
+from typing import Any
 
 from analysis.arrays import Floats
+
+
+def named(defaults: dict[str, float]) -> Any:
+    """As the NamedTuple that a Model takes. A dict, unlike such a class, can be built on another."""
+    return namedtuple("Parameters", defaults)(**defaults)
 
 
 def washed_out(x: Floats, at: int, value: complex, washout_s: float, dx: Floats) -> complex:

@@ -6,6 +6,22 @@ from analysis.arrays import Floats
 from controllers.models import power_stage
 from controllers.models.power_stage import drive, limited
 
+PARAMETERS = {
+    **power_stage.PARAMETERS,
+    "mq": 0.04,  # voltage droop
+    "tf_s": 0.015,  # power filter
+    "kpv": 1.5,
+    "kiv": 30.0,
+    "kpc": 1.0,
+    "kic": 20.0,
+    "feedforward": 0.8,  # of the output current
+    "rv_pu": 0.03,  # virtual impedance
+    "xv_pu": 0.0,
+    "current_limit_pu": 1.5,
+    "p_ref_pu": 0.5,
+    "q_ref_pu": 0.0,
+    "v_ref_pu": 1.0,
+}
 # They follow the three states of the outer loops.
 STATES = ("phi_d", "phi_q", "gamma_d", "gamma_q", *power_stage.STATES)
 POSITIVE = ("xf_pu", "bc_pu", "tf_s", "kpv", "current_limit_pu")

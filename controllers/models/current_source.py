@@ -2,35 +2,32 @@
 
 import cmath
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from analysis.arrays import Floats
 from controllers.model import Model
 from controllers.models import power_stage
+from controllers.models.blocks import named
 from controllers.models.power_stage import drive, limited, output_voltage
 
-
-class FollowingParameters(NamedTuple):
-    f0_hz: float = 60.0
-    xf_pu: float = 0.08  # filter inductor
-    rf_pu: float = 0.005
-    bc_pu: float = 0.05  # filter capacitor
-    rd_pu: float = 0.3  # in series with it
-    xc_pu: float = 0.1  # coupling reactor
-    rc_pu: float = 0.01
-    kp_pll: float = 40.0  # rad/s per unit of vq
-    ki_pll: float = 400.0
-    tf_s: float = 0.015  # power filter
-    kp_power: float = 0.1  # current per unit of power error
-    ki_power: float = 10.0
-    kpc: float = 0.5
-    kic: float = 50.0
-    feedforward: float = 0.7  # of the output voltage
-    delay_s: float = 0.0  # of the modulator
-    current_limit_pu: float = 1.5
-    bridge_limit_pu: float = 1.3
-    p_ref_pu: float = 0.5
-    q_ref_pu: float = 0.0
+PARAMETERS = {
+    **power_stage.PARAMETERS,
+    "rd_pu": 0.3,
+    "xc_pu": 0.1,
+    "rc_pu": 0.01,
+    "kp_pll": 40.0,  # rad/s per unit of vq
+    "ki_pll": 400.0,
+    "tf_s": 0.015,  # power filter
+    "kp_power": 0.1,  # current per unit of power error
+    "ki_power": 10.0,
+    "kpc": 0.5,
+    "kic": 50.0,
+    "feedforward": 0.7,  # of the output voltage
+    "current_limit_pu": 1.5,
+    "bridge_limit_pu": 1.3,
+    "p_ref_pu": 0.5,
+    "q_ref_pu": 0.0,
+}
 
 
 CONTROL_STATES = ("theta", "pll", "P", "Q", "ref_d", "ref_q", "gamma_d", "gamma_q")
@@ -38,7 +35,7 @@ STATES = (*CONTROL_STATES, *power_stage.STATES)
 POSITIVE = ("xf_pu", "bc_pu", "tf_s", "kpc", "current_limit_pu", "bridge_limit_pu")
 
 
-def equations(x: Floats, i: complex, p: FollowingParameters, dx: Floats) -> complex:
+def equations(x: Floats, i: complex, p: Any, dx: Floats) -> complex:
     return follow(x, i, p.p_ref_pu, p.q_ref_pu, p, dx)
 
 
@@ -68,9 +65,9 @@ def follow(x: Floats, i: complex, p_pu: float, q_pu: float, p: Any, dx: Floats) 
     return vo * turn
 
 
-def initial(v: complex, p: FollowingParameters) -> list[float]:
+def initial(v: complex, p: Any) -> list[float]:
     control = [cmath.phase(v), 0, 0, 0, 0, 0, (1 - p.feedforward) * abs(v), 0]
     return [*control, *power_stage.at_no_load(abs(v), p)]
 
 
-GFL = Model("gfl", STATES, FollowingParameters(), equations, initial, POSITIVE)
+GFL = Model("gfl", STATES, named(PARAMETERS), equations, initial, POSITIVE)

@@ -9,36 +9,32 @@ Source: PNNL's droop model GFMDRP_A in the MicroGrid library for Modelica, less 
 
 import cmath
 import math
-from typing import NamedTuple
+from typing import Any
 
 from analysis.arrays import Floats
 from controllers.model import Model
 from controllers.models import power_stage
-from controllers.models.blocks import washed_out
+from controllers.models.blocks import named, washed_out
 from controllers.models.power_stage import drive, output_voltage
 
-
-class DirectParameters(NamedTuple):
-    f0_hz: float = 60.0
-    xf_pu: float = 0.12  # filter inductor
-    rf_pu: float = 0.01
-    bc_pu: float = 0.05  # filter capacitor
-    rd_pu: float = 0.2  # in series with it
-    xc_pu: float = 0.15  # coupling reactor
-    rc_pu: float = 0.015
-    mp: float = 0.01  # frequency droop
-    mq: float = 0.05  # voltage droop
-    tf_s: float = 0.01  # filter of the power and the voltage
-    kpv: float = 0.05
-    kiv: float = 6.0
-    rv_pu: float = 0.08  # transient virtual resistor
-    washout_s: float = 0.02
-    delay_s: float = 0.0  # of the modulator
-    p_ref_pu: float = 0.5
-    v_ref_pu: float = 1.0
+PARAMETERS = {
+    **power_stage.PARAMETERS,
+    "xf_pu": 0.12,
+    "rf_pu": 0.01,
+    "rd_pu": 0.2,
+    "mp": 0.01,  # frequency droop
+    "mq": 0.05,  # voltage droop
+    "tf_s": 0.01,  # filter of the power and the voltage
+    "kpv": 0.05,
+    "kiv": 6.0,
+    "rv_pu": 0.08,  # transient virtual resistor
+    "washout_s": 0.02,
+    "p_ref_pu": 0.5,
+    "v_ref_pu": 1.0,
+}
 
 
-def equations(x: Floats, i: complex, p: DirectParameters, dx: Floats) -> complex:
+def equations(x: Floats, i: complex, p: Any, dx: Floats) -> complex:
     turn = complex(math.cos(x[0]), math.sin(x[0]))
     io = i * turn.conjugate()
     vo = output_voltage(x, io, p)
@@ -54,7 +50,7 @@ def equations(x: Floats, i: complex, p: DirectParameters, dx: Floats) -> complex
     return vo * turn
 
 
-def initial(v: complex, p: DirectParameters) -> list[float]:
+def initial(v: complex, p: Any) -> list[float]:
     v_pu = abs(v)
     control = [cmath.phase(v), 0, 0, v_pu, v_pu * (1 - p.xf_pu * p.bc_pu), 0, p.bc_pu * v_pu]
     return [*control, *power_stage.at_no_load(v_pu, p)]
@@ -62,4 +58,4 @@ def initial(v: complex, p: DirectParameters) -> list[float]:
 
 STATES = ("delta", "P", "Q", "V", "E", "slow_d", "slow_q", *power_stage.STATES)
 POSITIVE = ("xf_pu", "bc_pu", "tf_s", "washout_s")
-DIRECT_VOLTAGE = Model("direct-voltage", STATES, DirectParameters(), equations, initial, POSITIVE)
+DIRECT_VOLTAGE = Model("direct-voltage", STATES, named(PARAMETERS), equations, initial, POSITIVE)

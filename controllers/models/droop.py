@@ -2,41 +2,22 @@
 
 import cmath
 import math
-from typing import NamedTuple
+from typing import Any
 
 from analysis.arrays import Floats
 from controllers.model import Model
 from controllers.models import cascade
+from controllers.models.blocks import named
 from controllers.models.cascade import regulate
 from controllers.models.power_stage import output_voltage
 
-
-class DroopParameters(NamedTuple):
-    f0_hz: float = 60.0
-    xf_pu: float = 0.08  # filter inductor
-    rf_pu: float = 0.005
-    bc_pu: float = 0.05  # filter capacitor
-    rd_pu: float = 0.0  # in series with it
-    xc_pu: float = 0.15  # coupling reactor
-    rc_pu: float = 0.015
-    mp: float = 0.02  # frequency droop
-    mq: float = 0.04  # voltage droop
-    tf_s: float = 0.015  # power filter
-    kpv: float = 1.5
-    kiv: float = 30.0
-    kpc: float = 1.0
-    kic: float = 20.0
-    feedforward: float = 0.8  # of the output current
-    rv_pu: float = 0.03  # virtual impedance
-    xv_pu: float = 0.0
-    delay_s: float = 0.0  # of the modulator
-    current_limit_pu: float = 1.5
-    p_ref_pu: float = 0.5
-    q_ref_pu: float = 0.0
-    v_ref_pu: float = 1.0
+PARAMETERS = {
+    **cascade.PARAMETERS,
+    "mp": 0.02,  # frequency droop
+}
 
 
-def equations(x: Floats, i: complex, p: DroopParameters, dx: Floats) -> complex:
+def equations(x: Floats, i: complex, p: Any, dx: Floats) -> complex:
     turn = complex(math.cos(x[0]), math.sin(x[0]))
     io = i * turn.conjugate()
     vo = output_voltage(x, io, p)
@@ -49,10 +30,10 @@ def equations(x: Floats, i: complex, p: DroopParameters, dx: Floats) -> complex:
     return vo * turn
 
 
-def initial(v: complex, p: DroopParameters) -> list[float]:
+def initial(v: complex, p: Any) -> list[float]:
     return [cmath.phase(v), 0, 0, *cascade.at_no_load(abs(v), p)]
 
 
 DROOP = Model(
-    "droop", ("delta", "P", "Q", *cascade.STATES), DroopParameters(), equations, initial, cascade.POSITIVE
+    "droop", ("delta", "P", "Q", *cascade.STATES), named(PARAMETERS), equations, initial, cascade.POSITIVE
 )

@@ -8,24 +8,22 @@ of TwinCAT Power Control.
 """
 
 import math
-from collections import namedtuple
 from typing import Any
 
 from analysis.arrays import Floats
 from controllers.model import Model
 from controllers.models import current_source, power_stage
-from controllers.models.blocks import past_dead_band
+from controllers.models.blocks import named, past_dead_band
 from controllers.models.current_source import follow
 
-_DEFAULTS = {
-    **current_source.FollowingParameters()._asdict(),
+PARAMETERS = {
+    **current_source.PARAMETERS,
     "kf": 20.0,  # power per unit of speed
     "kv": 5.0,  # reactive power per unit of voltage
     "support_s": 0.2,
     "frequency_dead_band_hz": 0.0,
     "voltage_dead_band_pu": 0.0,
 }
-SupportParameters = namedtuple("SupportParameters", _DEFAULTS)  # type: ignore[misc]
 
 
 def equations(x: Floats, i: complex, p: Any, dx: Floats) -> complex:
@@ -45,7 +43,7 @@ def initial(v: complex, p: Any) -> list[float]:
 GFL_SUPPORT = Model(
     "gfl-support",
     (*current_source.CONTROL_STATES, "slip", "V", *power_stage.STATES),
-    SupportParameters(**_DEFAULTS),
+    named(PARAMETERS),
     equations,
     initial,
     (*current_source.POSITIVE, "support_s"),

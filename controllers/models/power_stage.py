@@ -5,6 +5,16 @@ from typing import Any
 
 from analysis.arrays import Floats
 
+PARAMETERS = {
+    "f0_hz": 60.0,
+    "xf_pu": 0.08,  # filter inductor
+    "rf_pu": 0.005,
+    "bc_pu": 0.05,  # filter capacitor
+    "rd_pu": 0.0,  # in series with it
+    "xc_pu": 0.15,  # coupling reactor
+    "rc_pu": 0.015,
+    "delay_s": 0.0,  # of the modulator
+}
 STATES = ("il_d", "il_q", "vo_d", "vo_q", "delay1_d", "delay1_q", "delay2_d", "delay2_q")
 
 

@@ -9,37 +9,34 @@ Source: the "Quasi-Static Electrical Model" of Dynawo, with the branch's own dyn
 
 import cmath
 import math
-from typing import NamedTuple
+from typing import Any
 
 from analysis.arrays import Floats
 from controllers.model import Model, current_slope
 from controllers.models import power_stage
+from controllers.models.blocks import named
 from controllers.models.power_stage import drive, limited, output_voltage
 
-
-class AdmittanceParameters(NamedTuple):
-    f0_hz: float = 60.0
-    xf_pu: float = 0.08  # filter inductor
-    rf_pu: float = 0.005
-    bc_pu: float = 0.05  # filter capacitor
-    rd_pu: float = 0.3  # in series with it
-    xc_pu: float = 0.06  # coupling reactor
-    rc_pu: float = 0.006
-    mp: float = 0.015  # frequency droop
-    mq: float = 0.03  # voltage droop
-    tf_s: float = 0.015  # power filter
-    rv_pu: float = 0.08  # the virtual branch
-    xv_pu: float = 0.25
-    kpc: float = 1.0
-    kic: float = 100.0
-    feedforward: float = 0.5  # of the output voltage; near 1, the filter rings on a weak grid
-    delay_s: float = 0.0  # of the modulator
-    current_limit_pu: float = 1.5
-    p_ref_pu: float = 0.5
-    v_ref_pu: float = 1.0
+PARAMETERS = {
+    **power_stage.PARAMETERS,
+    "rd_pu": 0.3,
+    "xc_pu": 0.06,
+    "rc_pu": 0.006,
+    "mp": 0.015,  # frequency droop
+    "mq": 0.03,  # voltage droop
+    "tf_s": 0.015,  # power filter
+    "rv_pu": 0.08,  # the virtual branch
+    "xv_pu": 0.25,
+    "kpc": 1.0,
+    "kic": 100.0,
+    "feedforward": 0.5,  # of the output voltage; near 1, the filter rings on a weak grid
+    "current_limit_pu": 1.5,
+    "p_ref_pu": 0.5,
+    "v_ref_pu": 1.0,
+}
 
 
-def equations(x: Floats, i: complex, p: AdmittanceParameters, dx: Floats) -> complex:
+def equations(x: Floats, i: complex, p: Any, dx: Floats) -> complex:
     turn = complex(math.cos(x[0]), math.sin(x[0]))
     io = i * turn.conjugate()
     vo = output_voltage(x, io, p)
@@ -56,11 +53,11 @@ def equations(x: Floats, i: complex, p: AdmittanceParameters, dx: Floats) -> com
     return vo * turn
 
 
-def initial(v: complex, p: AdmittanceParameters) -> list[float]:
+def initial(v: complex, p: Any) -> list[float]:
     control = [cmath.phase(v), 0, 0, 0, 0, (1 - p.feedforward) * abs(v), 0]
     return [*control, *power_stage.at_no_load(abs(v), p)]
 
 
 STATES = ("delta", "P", "Q", "iv_d", "iv_q", "gamma_d", "gamma_q", *power_stage.STATES)
 POSITIVE = ("xf_pu", "bc_pu", "tf_s", "xv_pu", "current_limit_pu")
-VIRTUAL_ADMITTANCE = Model("virtual-admittance", STATES, AdmittanceParameters(), equations, initial, POSITIVE)
+VIRTUAL_ADMITTANCE = Model("virtual-admittance", STATES, named(PARAMETERS), equations, initial, POSITIVE)

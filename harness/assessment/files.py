@@ -11,7 +11,7 @@ from analysis.judging.checks import Check
 from analysis.judging.codes import Code, JumpMethod
 from analysis.jump.circuit import first_move
 from analysis.jump.finding import find_transient
-from analysis.jump.measured import MeasuredJump, SettingNames
+from analysis.jump.measured import MeasuredJump
 from analysis.jump.transient import KINDS
 from analysis.rating import Rating
 from analysis.signals.recording import (
@@ -27,7 +27,6 @@ from harness.assessment.scan import ScanFindings
 from harness.configuration.toml_file import validate
 
 ImpedanceInData = Literal["none", "code"] | complex
-_FLAGS = SettingNames(jump="--jump", impedance="--impedance-in-data")
 
 
 def _stated(given: SensorTolerances, recordings: Sequence[Recording]) -> SensorTolerances:
@@ -154,7 +153,7 @@ def assess_jump(
         code = code.model_copy(update={"requirements": requirements, "choices": choices})
     impedance_pu = None if impedance is None else _impedance_pu(impedance, code, element)
     tolerances = _stated(tolerances, [recording])
-    step = MeasuredJump(transient, method, impedance_pu, jump, tolerances, tolerances.assumed, _FLAGS)
+    step = MeasuredJump(transient, method, impedance_pu, jump, tolerances, tolerances.assumed)
     findings = JumpFindings(step, code)
     name = PurePath(recording.name).name
     assessment = Assessment(name, "step", findings.checks, findings)

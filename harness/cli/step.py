@@ -74,7 +74,10 @@ def command(
     result = assess_jump(
         read_recording(paths, channels, rating), rating, code, impedance, jump, tolerances, changes
     )
-    judging.put_out(result, out, as_json, *_describe(result.jumps[0]))
+    lines = [*_describe(result.jumps[0])]
+    if result.jumps[0].step.doubts and None in (jump, impedance):
+        lines.append("The source's jump is given with --jump, and the impedance with --impedance-in-data.")
+    judging.put_out(result, out, as_json, *lines)
 
 
 def _describe(findings: JumpFindings) -> Iterator[str | Table]:

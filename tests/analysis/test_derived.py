@@ -7,7 +7,7 @@ from analysis.frequency.response import OperatingPoint, Response, series_impedan
 from controllers.linear.small_signal import linear_response
 from harness.configuration.code_file import load_code
 from harness.configuration.device_file import load_model
-from tests.support.random_designs import scanned
+from tests.support.jump_trials import scanned
 
 TONES_HZ = np.geomspace(1, 100, 30)
 

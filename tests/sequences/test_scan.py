@@ -14,7 +14,7 @@ from instruments.limits import Limits
 from sequences.kinds.scan.procedure import Scan
 from sequences.live.setpoints import check_stimulus
 from tests.support.direct_rig import DirectRig
-from tests.support.random_designs import random_designs
+from tests.support.population import population
 from tests.support.scan_trials import (
     MAGNITUDE,
     PHASE,
@@ -102,7 +102,7 @@ def test_a_fixed_scan_in_the_current_limit_gives_no_verdict():
 def test_the_regions_hold_the_truth_with_sensor_errors_drawn():
     shares = [
         covered(scanned(model, PHASE, seed=seed, tolerances=TOLERANCES)[2], model, PHASE)
-        for seed, model in enumerate(random_designs(10, seed=1))
+        for seed, model in enumerate(population(10, 1, ["droop"]))
     ]
     assert 0.9 <= np.mean(shares) <= 0.99
 
@@ -116,7 +116,7 @@ def verdict_on_bench(model, requirement, **options):
     ("margin_db", "allowed"), [(1, {"pass"}), (-1, {"fail"}), (-0.03, {"fail", "inconclusive"})]
 )
 def test_verdicts_near_the_envelope(margin_db, allowed):
-    for seed, (model, check) in enumerate(zip(random_designs(2, seed=3), (PHASE, MAGNITUDE), strict=True)):
+    for seed, (model, check) in enumerate(zip(population(2, 3, ["droop"]), (PHASE, MAGNITUDE), strict=True)):
         assert verdict_on_bench(model, with_margin(model, check, margin_db), seed=seed) in allowed
 
 

@@ -6,9 +6,10 @@ from pydantic import Field
 
 from analysis.errors import InputError
 from analysis.judging.codes import JumpMethod, JumpRequirement
+from analysis.judging.impedance import impedance_matches
 from analysis.jump.criteria import show_impedance
 from analysis.jump.finding import find_transient
-from analysis.jump.measured import MeasuredJump, impedance_matches
+from analysis.jump.measured import MeasuredJump
 from analysis.jump.transient import Jump, averaged
 from analysis.signals.recording import Recording
 from analysis.stimuli.stimulus import Stimulus

@@ -1,4 +1,4 @@
-"""Devices scanned and stepped, beside a noise-free simulation of the step; and random droop designs."""
+"""Devices that are scanned and given a jump, beside a noise-free simulation of that jump."""
 
 import math
 from typing import NamedTuple
@@ -11,42 +11,12 @@ from analysis.jump.finding import find_transient
 from analysis.jump.measured import MeasuredJump
 from analysis.jump.prediction import PredictedJump, predict_jump
 from analysis.jump.transient import Jump, averaged
-from analysis.stability.system import NoOperatingPoint
-from controllers.linear.on_grid import OnGrid
-from controllers.models.droop import DROOP
 from sequences.kinds.jump.procedure import JumpTest
 from sequences.kinds.scan.procedure import Scan
 from tests.support.direct_rig import DirectRig
 
-RANGES = {
-    "xc_pu": (0.08, 0.3),
-    "mp": (0.01, 0.06),
-    "mq": (0.02, 0.1),
-    "tf_s": (0.005, 0.04),
-    "kpv": (0.5, 2.5),
-    "kiv": (8, 80),
-    "kpc": (0.6, 1.5),
-    "feedforward": (0.4, 0.95),
-    "rv_pu": (0.01, 0.25),
-    "xv_pu": (0.01, 0.4),
-}
 BENCH_PU = 0.002 + 0.02j
 _SETTLE_S = 2.0
-
-
-def random_designs(count, seed):
-    """Those whose modes die away by 3/s or faster, both on a stiff grid and behind SCR 3."""
-    rng = np.random.default_rng(seed)
-    while count:
-        values = {name: math.exp(rng.uniform(*np.log(limits))) for name, limits in RANGES.items()}
-        model = DROOP.with_parameters(rc_pu=values["xc_pu"] / 10, **values)
-        try:
-            systems = [OnGrid(model).dispatched(1, 1, 0), OnGrid(model, 3, 6).dispatched(1, 0.5, 0)]
-        except NoOperatingPoint:
-            continue
-        if max(np.linalg.eigvals(system.linearise().matrix).real.max() for system in systems) < -3:
-            count -= 1
-            yield model
 
 
 def mains_distortion(time_s):
@@ -54,17 +24,17 @@ def mains_distortion(time_s):
     return np.exp(2j * np.pi * 60 * np.outer(time_s, [-1, -5, 7])) @ [0.005, 0.01, 0.005]
 
 
-def stepped(model, requirement, grid_pu, most_jumps=4, **rig_options):
+def jumped(model, requirement, grid_pu, most_jumps=4, **rig_options):
     rig = DirectRig(model, p_pu=requirement.p_pu, grid_pu=grid_pu, **rig_options)
     rig.wait(_SETTLE_S)
     JumpTest(most_jumps=most_jumps).run(rig, requirement)
     return rig
 
 
-def measured_step(model, requirement, seed=0):
+def measured_jump(model, requirement, seed=0):
     """With a bench's noise, distortion and source impedance."""
     grid_pu = requirement.impedance_pu + BENCH_PU
-    rig = stepped(model, requirement, grid_pu, seed=seed, disturbance=mains_distortion)
+    rig = jumped(model, requirement, grid_pu, seed=seed, disturbance=mains_distortion)
     transient = averaged([find_transient(recording, rig.facts.rating) for recording in rig.recordings])
     return MeasuredJump(transient, requirement, grid_pu, requirement.jump, rig.facts.tolerances)
 
@@ -76,7 +46,7 @@ def scanned(model, requirement, seed=0) -> Response:
     return estimate_response(rig.recordings, rig.facts.rating)
 
 
-def predicted_step(response, requirement) -> PredictedJump:
+def predicted_jump(response, requirement) -> PredictedJump:
     jump = Jump(requirement.element, requirement.jump)
     return predict_jump(response, jump, requirement.impedance_pu, requirement)
 
@@ -93,9 +63,9 @@ class Simulated(NamedTuple):
         return "pass" if met and self.hold_s >= (requirement.hold_s or 0) else "fail"
 
 
-def simulated_step(model, requirement) -> Simulated:
+def simulated_jump(model, requirement) -> Simulated:
     """Read from the phase values with none of the product's analysis, through the same 0.5 ms mean."""
-    rig = stepped(model, requirement, requirement.impedance_pu, 1, noise_pu=0.0)
+    rig = jumped(model, requirement, requirement.impedance_pu, 1, noise_pu=0.0)
     voltage, current = np.hsplit(rig.recordings[0].samples, 2)
     if requirement.element == "Q/V":
         voltage = (np.roll(voltage, -1, axis=1) - np.roll(voltage, 1, axis=1)) / math.sqrt(3)
@@ -111,5 +81,5 @@ def simulated_step(model, requirement) -> Simulated:
 def meets_its_current_limit(model, requirement, simulated):
     if "current_limit_pu" not in model.parameters._fields:
         return False
-    unlimited = simulated_step(model.with_parameters(current_limit_pu=100), requirement)
+    unlimited = simulated_jump(model.with_parameters(current_limit_pu=100), requirement)
     return not np.allclose(unlimited.change_pu, simulated.change_pu, atol=1e-4)
