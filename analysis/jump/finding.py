@@ -94,7 +94,7 @@ def _screened(
 ) -> Transient:
     """With the doubts that the channels themselves raise. Bad wiring is refused."""
     after = _first_cycles_after(recording, rating, found)
-    flat_topped = screen(after, rating)
+    flat_topped = screen(after, rating, whole=recording)
     current_sum = CurrentSum.of(after.samples[:][:, 3:])
     doubts = clipping_doubt(recording, clipped) or flat_topped
     return replace(found, doubts=doubts + current_sum.doubts, current_sum=current_sum)

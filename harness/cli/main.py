@@ -9,13 +9,14 @@ from typing import NoReturn
 
 import click
 
-from analysis.errors import InputError
+from analysis.errors import InputError, RatingMisfit
 from harness.cli.streams import end_standard_output, outliving_their_readers
 from harness.system.stop_signals import handling_signals
 from instruments.errors import BenchFault
 
 BAD_INPUT = 2
 BENCH_FAULT = 4
+RATING_OPTIONS = {"f0_hz": "--f0", "s_base_va": "--s-base", "v_base_v": "--v-base"}
 
 # The summaries stand here so that --help imports none of the commands.
 COMMANDS = {
@@ -85,6 +86,8 @@ def _status_of(arguments: list[str] | None) -> int:
         return BAD_INPUT
     except click.ClickException as error:
         return stop(error.format_message(), BAD_INPUT)
+    except RatingMisfit as error:
+        return stop(f"{error}. Check {RATING_OPTIONS[error.key]} and the file's units", BAD_INPUT)
     except (InputError, OSError) as error:
         return stop(str(error), BAD_INPUT)
     except BenchFault as error:

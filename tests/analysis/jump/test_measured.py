@@ -281,7 +281,7 @@ def test_skewed_channels_read_as_aligned_ones():
         (recorded(prescribed(GOOD), before_s=0.008), "too early"),
         (recorded(prescribed(GOOD), after_s=0.01), "less than two cycles"),
         (recorded(prescribed(GOOD), rate_hz=600.0), "1000 samples a second"),
-        (recorded(prescribed(GOOD), grid_hz=50), "--f0"),
+        (recorded(prescribed(GOOD), grid_hz=50), "rated frequency"),
         (recorded(prescribed(GOOD), grid_hz=-60), "swapped"),
     ],
 )
