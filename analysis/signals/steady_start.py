@@ -22,7 +22,7 @@ def steady_start(recording: Recording, rating: Rating) -> range:
     kernel = 2 / cycle * np.exp(-2j * np.pi * np.arange(cycle) / cycle) / rating.peak_voltage_v
     start, stop, latest = 0, 0, np.zeros(3, complex)
     for row in range(0, min(len(recording.samples) - cycle + 1, _SEARCHED_CYCLES * cycle), cycle):
-        phasors = kernel @ recording.samples[row : row + cycle][:, :3]
+        phasors = np.asarray(kernel @ recording.samples[row : row + cycle][:, :3], complex)
         if not _continues(latest, phasors) or stop - start == _MOST_CYCLES * cycle:
             if stop - start >= _FEWEST_CYCLES * cycle:
                 break

@@ -72,7 +72,7 @@ def diagnose(phasors: Complexes, names: Sequence[str], *, a_is_at_zero: bool = F
             text = f"the phase order is reversed: two of {names[0]}, {names[1]} and {names[2]} are swapped"
             return Miswiring("order", tuple(names), text)
         # Any swap reverses the order. The channel that stayed is the one nearest to where it belongs.
-        stayed = names[np.abs(np.angle(phasors * PHASE_AXES)).argmin()]
+        stayed = names[int(np.abs(np.angle(phasors * PHASE_AXES)).argmin())]
         pair = tuple(name for name in names if name != stayed)
         return Miswiring("order", pair, f"the phase order is reversed: {' and '.join(pair)} look swapped")
     shares = np.abs(phasors) / np.median(np.abs(phasors))
