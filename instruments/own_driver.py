@@ -47,7 +47,7 @@ def describe_error(error: BaseException, file: str) -> str:
 
 def class_in_file(path: Path, name: str) -> Any:
     try:
-        module = _run_file(path.resolve(), path.read_bytes())
+        module = run_file(path.resolve(), path.read_bytes())
     except OSError as error:
         raise InputError(f"{path.resolve()}: {error.strerror}") from error
     classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
@@ -58,7 +58,7 @@ def class_in_file(path: Path, name: str) -> Any:
 
 
 @functools.cache
-def _run_file(path: Path, source: bytes) -> ModuleType:
+def run_file(path: Path, source: bytes) -> ModuleType:
     """Once, so that the drivers in one file can share a link. Its folder stays off the import path."""
     module = ModuleType(f"gridbench_driver_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
     module.__file__ = str(path)

@@ -1,13 +1,16 @@
 """What a test procedure is, and what it may ask of the bench."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol
+
+from pydantic import BaseModel, ConfigDict
 
 from analysis.arrays import Floats
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.codes import AnyRequirement
 from analysis.rating import Rating
 from analysis.settings import Settings
 from analysis.signals.recording import Recording, SensorTolerances
@@ -77,6 +80,12 @@ class Rig(Protocol):
     def instrument(self, role: Role) -> Any: ...
 
 
+class Notes(BaseModel):
+    """What a procedure stores for its assessment: as a capture's labels, or as what `run` returns."""
+
+    model_config = ConfigDict(frozen=True)
+
+
 @dataclass(frozen=True)
 class Plan:
     """The most that a procedure will ask for, so that it can be refused before anything is on."""
@@ -86,20 +95,34 @@ class Plan:
     stimuli: tuple[Stimulus, ...] = ()
 
 
-class Procedure(Settings, ABC):
-    """A kind of step. Its fields are the step's own keys in a sequence file."""
+class Procedure(Settings, ABC, Generic[AnyRequirement]):
+    """What a kind of test does on the bench. Its fields are the step's own keys in a sequence file."""
 
     # Beyond those that power the bench up.
     roles: ClassVar[frozenset[Role]] = frozenset()
 
-    def impedance_pu(self, requirement: JumpRequirement | None) -> complex:
+    @classmethod
+    def with_files_read(cls, keys: Mapping[str, Any], beside: Path) -> tuple[Mapping[str, Any], list[Path]]:
+        """The keys, with what a file holds in place of its name; and the files for the run to keep."""
+        return keys, []
+
+    @property
+    def default_name(self) -> str:
+        """Of a step that is given none. Empty names it after its kind."""
+        return ""
+
+    def impedance_pu(self, requirement: AnyRequirement | None) -> complex:
         """The test impedance to switch in first, if the bench has it."""
-        return 0j
+        return requirement.impedance_pu if requirement else 0j
+
+    def obstacles(self, plan: Plan, requirement: AnyRequirement) -> Iterable[str]:
+        """Why no device could pass with these settings."""
+        return ()
 
     @abstractmethod
-    def plan(self, facts: BenchFacts, requirement: JumpRequirement | None) -> Plan:
+    def plan(self, facts: BenchFacts, requirement: AnyRequirement | None) -> Plan:
         """Needs no bench. Raises InputError for what the bench cannot do."""
 
     @abstractmethod
-    def run(self, rig: Rig, requirement: JumpRequirement | None) -> Mapping[str, Any]:
+    def run(self, rig: Rig, requirement: AnyRequirement | None) -> Mapping[str, Any] | Notes | None:
         """Takes the captures, and returns JSON values for the journal. Verdicts come from the captures."""

@@ -69,4 +69,4 @@ def reference_data():
     folder = os.environ.get("GRIDBENCH_REFERENCE_DATA")
     if not folder:
         pytest.skip("GRIDBENCH_REFERENCE_DATA does not name a folder of reference data")
-    return Path(folder)
+    return Path(folder).resolve()  # Tests change the working folder, and on Windows the drive.

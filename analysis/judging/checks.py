@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from analysis.errors import InputError
+from analysis.reading import Reading
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 # Whatever its verdict, a run whose shutdown was not confirmed is unsafe.
@@ -28,11 +29,25 @@ class Check:
     uncertainty_db: float | None = None
     # With a pass against an envelope: the damping ratio of the sharpest notch that the tones rule out.
     notch_damping: float | None = None
-    # Of a check that a user's step made.
+    # The measured value that decides, and its limits. Of several, the one with the least margin.
     value: float | None = None
     at_least: float | None = None
     at_most: float | None = None
     unit: str | None = None
+    # The interval that holds the true value. None where it is open, or not known.
+    low: float | None = None
+    high: float | None = None
+    # What the value is, such as "rise".
+    quantity: str = ""
+    # The title of the code's requirement, and its clause. Empty for a check that no code asks for.
+    requirement: str = ""
+    clause: str = ""
+
+    @property
+    def label(self) -> str:
+        """Its code, its requirement and its own name, with no word said twice."""
+        is_named = self.element in (self.requirement, self.requirement.partition(",")[0])
+        return " ".join(filter(None, (self.code, self.requirement, "" if is_named else self.element)))
 
 
 @dataclass(frozen=True)
@@ -55,15 +70,13 @@ class Measurement:
                 f"rig.check({name!r}) needs a finite at_least or at_most, the first not above the second. "
                 f"It got {at_least} and {at_most}"
             )
-        numbers = [
-            each if math.isfinite(each) else None for each in (_real(name, "the value", value), low, high)
-        ]
-        return cls(str(name), numbers[0], numbers[1], numbers[2], str(unit or ""))
+        measured = _real(name, "the value", value)
+        return cls(str(name), finite(measured), finite(low), finite(high), str(unit or ""))
 
     def judged(self, step_name: str) -> Check:
         verdict, reason = self.outcome()
-        limits = {"value": self.value, "at_least": self.at_least, "at_most": self.at_most}
-        return Check(step_name, self.name, "time", verdict, None, None, reason, unit=self.unit, **limits)
+        check = Check(step_name, self.name, "time", verdict, None, None, reason)
+        return replace(check, value=self.value, at_least=self.at_least, at_most=self.at_most, unit=self.unit)
 
     def outcome(self) -> tuple[Verdict, str]:
         if self.value is None:
@@ -88,6 +101,19 @@ def _real(name: str, what: str, given: Any) -> float:
     if array.size != 1 or array.dtype.kind not in "biuf":
         raise InputError(f"rig.check({name!r}): {what} has to be one real number, not {given!r:.60}")
     return float(array.item())
+
+
+def verdict_within(reading: Reading, at_least: float | None, at_most: float | None) -> Verdict:
+    """A pass needs the whole interval within the limits, and a fail the whole interval outside them."""
+    lowest = -math.inf if at_least is None else at_least
+    highest = math.inf if at_most is None else at_most
+    if lowest <= reading.low and reading.high <= highest and not math.isnan(reading.value):
+        return "pass"
+    return "fail" if reading.high < lowest or reading.low > highest else "inconclusive"
+
+
+def finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
 
 
 def overall(checks: Iterable[Check]) -> Verdict | None:

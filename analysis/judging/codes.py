@@ -1,17 +1,83 @@
-"""Grid codes as data: the time-domain limits and the set-up in which they apply."""
+"""Grid codes as data: a list of requirements, each with its set-up and its limits."""
 
 import math
-from typing import Literal, Self
+from collections import Counter
+from typing import ClassVar, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializeAsAny, model_validator
 
 from analysis.settings import Settings
 
 Element = Literal["P/theta", "Q/V"]
 
 
+class Requirement(Settings):
+    """What every requirement has. A kind of test adds its stimulus and its limits, in a subclass."""
+
+    # A code file may give a list for these, which makes a requirement for each value.
+    listable: ClassVar[tuple[str, ...]] = ("p_pu", "q_pu", "scr")
+    # These only judge. A stored run can be judged again by a code that differs in nothing else.
+    limit_keys: ClassVar[frozenset[str]] = frozenset()
+
+    kind: str = "step"
+    id: str = ""
+    clause: str = ""
+    p_pu: float = Field(ge=-2, le=2)
+    q_pu: float = Field(0.0, ge=-2, le=2)
+    # No short-circuit ratio means no test impedance.
+    scr: float | None = Field(None, ge=0.2, le=1e6)
+    x_over_r: float = Field(6.0, gt=0, le=1e6)
+    # The keys that were lists in the file.
+    varied: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.id or self.kind
+
+    @property
+    def tests(self) -> tuple[str, ...]:
+        """The kinds of test that judge it."""
+        return (self.kind,)
+
+    def title(self, kind: str = "") -> str:
+        """Unique in its code. Requirements that one test of this kind settles together share a title."""
+        return ", ".join([self.name, *(self._show_varied(key, kind) for key in self.varied)])
+
+    def _show_varied(self, key: str, kind: str) -> str:
+        value = getattr(self, key)
+        shown = f"{value:g}" if isinstance(value, float) else value
+        return f"{_SHORT_NAMES.get(key, key)} {shown}"
+
+    @property
+    def impedance_pu(self) -> complex:
+        if self.scr is None:
+            return 0j
+        return complex(1, self.x_over_r) / math.hypot(1, self.x_over_r) / self.scr
+
+    @property
+    def set_up(self) -> str:
+        grid = f"SCR {self.scr:g}, X/R {self.x_over_r:g}" if self.scr else "no impedance"
+        return f"P {self.p_pu:g}, Q {self.q_pu:g}, {grid}"
+
+    def demands(self) -> list[str]:
+        """Its stimulus and limits, as lines for the report."""
+        own = self.model_dump(mode="json", exclude=set(Requirement.model_fields), exclude_none=True)
+        return [f"{key} = {value}" for key, value in own.items()]
+
+    def distance(self, tested: "Requirement") -> float:
+        """How far a test that was made for another requirement is from this one's. Infinite if useless."""
+        ignored = {*LABELS, *self.limit_keys}
+        return 0.0 if self.model_dump(exclude=ignored) == tested.model_dump(exclude=ignored) else math.inf
+
+
+# These name a requirement, and do not change what it asks.
+LABELS = frozenset({"id", "clause", "varied"})
+_SHORT_NAMES = {"p_pu": "P", "q_pu": "Q", "scr": "SCR"}
+AnyRequirement = TypeVar("AnyRequirement", bound=Requirement)
+
+
 class JumpMethod(Settings):
-    """How a step is read."""
+    """How a jump is read."""
 
     quantity: Literal["power", "current"] = "power"
     # Of the causal moving average.
@@ -26,11 +92,13 @@ class JumpMethod(Settings):
         return 0.6
 
 
-class JumpRequirement(JumpMethod):
+class JumpRequirement(Requirement, JumpMethod):
     """The response that a code asks for after one jump of the source.
 
     The bounds catch milliseconds typed for seconds, and per cent for per unit.
     """
+
+    listable: ClassVar[tuple[str, ...]] = (*Requirement.listable, "jump")
 
     element: Element
     # The jump: degrees for P/theta, per cent for Q/V.
@@ -53,11 +121,6 @@ class JumpRequirement(JumpMethod):
     # The envelope's lower edge, for a code with no hold time to derive it from.
     band_start_hz: float | None = Field(None, gt=0, le=1000)
     damping_ratio: float = Field(1.0, gt=0, le=1)
-    p_pu: float = Field(ge=-2, le=2)
-    q_pu: float = Field(0.0, ge=-2, le=2)
-    # No short-circuit ratio means no test impedance.
-    scr: float | None = Field(None, ge=0.2, le=1e6)
-    x_over_r: float = Field(6.0, gt=0, le=1e6)
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -84,10 +147,43 @@ class JumpRequirement(JumpMethod):
         return math.radians(self.jump) if self.element == "P/theta" else self.jump / 100
 
     @property
-    def impedance_pu(self) -> complex:
-        if self.scr is None:
-            return 0j
-        return complex(1, self.x_over_r) / math.hypot(1, self.x_over_r) / self.scr
+    def name(self) -> str:
+        return self.id or self.element
+
+    @property
+    def tests(self) -> tuple[str, ...]:
+        return ("scan", self.kind) if self.has_envelope else (self.kind,)
+
+    def _show_varied(self, key: str, kind: str) -> str:
+        if key != "jump":
+            return super()._show_varied(key, kind)
+        # A small signal has no direction.
+        return f"jump +/-{abs(self.jump):g}" if kind == "scan" else f"jump {self.jump:+g}"
+
+    def demands(self) -> list[str]:
+        unit = "degrees" if self.element == "P/theta" else "%"
+        peak = f"{self.peak_pu:g} pu" if self.peak_pu else f"{self.peak_share:.0%} of a voltage source's"
+        rise_to = "measured" if self.rise_to == "peak" else "required"
+        lines = [
+            f"After a jump of {self.jump:+g} {unit}, a peak of at least {peak}",
+            f"A rise to 90 % of the {rise_to} peak within {1000 * self.rise_s:.3g} ms",
+        ]
+        if self.hold_s:
+            lines.append(f"Holds for {1000 * self.hold_s:.3g} ms")
+        if self.droop_pu:
+            lines.append(f"Decays as a droop of {100 * self.droop_pu:.3g} % implies")
+        elif self.decay_s:
+            lines.append(f"Decays in {1000 * self.decay_s:.3g} ms ± {100 * self.decay_tolerance:.3g} %")
+        if self.settling_s:
+            lines.append(f"Settles in {1000 * self.settling_s:.3g} ms")
+        return lines
+
+    def distance(self, tested: Requirement) -> float:
+        """Any jump of this element may serve: its assessment compares the set-up and scales the limits."""
+        if not isinstance(tested, JumpRequirement) or tested.element != self.element:
+            return math.inf
+        dispatch_pu = math.hypot(self.p_pu - tested.p_pu, self.q_pu - tested.q_pu)
+        return dispatch_pu + abs(self.impedance_pu - tested.impedance_pu) + abs(self.jump_pu - tested.jump_pu)
 
 
 class Code(Settings):
@@ -95,13 +191,27 @@ class Code(Settings):
     source: str = Field(min_length=1)
     # What the file settles where the code is silent. Reports print these.
     choices: tuple[str, ...] = ()
-    requirements: tuple[JumpRequirement, ...] = Field(min_length=1)
+    requirements: tuple[SerializeAsAny[Requirement], ...] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _elements_differ(self) -> Self:
-        if len({requirement.element for requirement in self.requirements}) < len(self.requirements):
-            raise ValueError("a code has at most one requirement for each element")
+    def _titles_differ(self) -> Self:
+        for title, count in Counter(each.title() for each in self.requirements).items():
+            if count > 1:
+                raise ValueError(f"two requirements are called {title}: give each an id of its own")
         return self
 
-    def requirement(self, element: str) -> JumpRequirement | None:
-        return next((each for each in self.requirements if each.element == element), None)
+    def requirement(self, name: str) -> Requirement | None:
+        return next((each for each in self.requirements if name in (each.name, each.title())), None)
+
+    def of_type(self, limits: type[AnyRequirement], kind: str = "") -> list[AnyRequirement]:
+        """With a kind, only the first of those that one such test settles together."""
+        by_title: dict[str, AnyRequirement] = {}
+        for each in self.requirements:
+            if isinstance(each, limits):
+                by_title.setdefault(each.title(kind), each)
+        return list(by_title.values())
+
+    def counterpart(self, tested: Requirement) -> Requirement | None:
+        """The requirement by which to judge a test that was made for another."""
+        nearest = min(self.requirements, key=lambda each: each.distance(tested))
+        return nearest if math.isfinite(nearest.distance(tested)) else None

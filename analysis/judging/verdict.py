@@ -1,11 +1,12 @@
 """A response against a code's envelope: the margin, its uncertainty and the verdict."""
 
+from dataclasses import replace
 from itertools import takewhile
 
 from analysis.frequency.interpolation import HIDDEN_DAMPING
 from analysis.frequency.response import OperatingPoint, Response
 from analysis.judging.checks import Check, Verdict
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.codes import JumpRequirement, Requirement
 from analysis.judging.margin_curve import MarginCurve, margin_curve, required_envelope
 
 DISPATCH_TOLERANCE_PU = 0.05
@@ -17,7 +18,7 @@ FILE_NOTCH, BENCH_NOTCH = HIDDEN_DAMPING, 0.01
 _NOTCHES = (FILE_NOTCH, 0.03, 0.02, BENCH_NOTCH, 0.005, 0.002, 0.001)
 
 
-def dispatch_doubts(point: OperatingPoint, requirement: JumpRequirement) -> list[str]:
+def dispatch_doubts(point: OperatingPoint, requirement: Requirement) -> list[str]:
     """Empty when the terminals were near the rated voltage, and at the code's dispatch."""
     if abs(point.v_pu - 1) > VOLTAGE_TOLERANCE_PU:
         return [
@@ -80,9 +81,8 @@ def judge_response(
 ) -> Check:
     """`response` is the device's own, at its terminals. The code's test impedance is added here."""
     curve, in_the_way = margin_curve(response, requirement, notch), obstacles(response, requirement)
-    element = requirement.element
     if curve is None:
-        return Check(code_name, element, "frequency", "inconclusive", None, None, "; ".join(in_the_way))
+        return undecided_scan(code_name, requirement, "; ".join(in_the_way))
     verdict: Verdict
     verdict, reason = ("inconclusive", "; ".join(in_the_way)) if in_the_way else decide(curve)
     margins_db = curve.margin_db()
@@ -92,6 +92,24 @@ def judge_response(
     sharpest = _sharpest_notch(curve) if verdict == "pass" else None
     if sharpest:
         reason += f"; the tones rule out a notch with {100 * sharpest:g} % damping or more"
-    return Check(
-        code_name, element, "frequency", verdict, margin_db, worst_hz, reason, uncertainty_db, sharpest
+    least = float(curve.envelope.magnitude(curve.frequency_hz)[margins_db.argmin()])
+    low, value, high = (least * 10 ** (float(curve.margin_db(side).min()) / 20) for side in (-1, 0, 1))
+    return replace(
+        undecided_scan(code_name, requirement, reason),
+        verdict=verdict,
+        margin_db=margin_db,
+        worst_hz=worst_hz,
+        uncertainty_db=uncertainty_db,
+        notch_damping=sharpest,
+        quantity=f"|{requirement.element}| at {worst_hz:.3g} Hz",
+        value=value,
+        low=low,
+        high=high,
+        at_least=least,
+        unit="pu/rad" if requirement.element == "P/theta" else "pu/pu",
     )
+
+
+def undecided_scan(code_name: str, requirement: JumpRequirement, reason: str) -> Check:
+    check = Check(code_name, requirement.element, "frequency", "inconclusive", None, None, reason)
+    return replace(check, requirement=requirement.title("scan"), clause=requirement.clause)

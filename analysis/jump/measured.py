@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from analysis.allowances import SMOOTHING_LOSS
-from analysis.judging.checks import Check
+from analysis.judging.checks import Check, finite
 from analysis.judging.codes import JumpMethod, JumpRequirement
 from analysis.judging.impedance import IMPEDANCE_TOLERANCE_PU, impedance_matches
 from analysis.judging.verdict import dispatch_doubts
@@ -173,11 +173,26 @@ class MeasuredJump:
             )
         reason = "; ".join(sentences)
         edge_db = worst.least_margin_db if worst.margin_db > 0 else worst.greatest_margin_db
-        margin_db, uncertainty_db = (
-            value if math.isfinite(value) else None
-            for value in (worst.margin_db, abs(edge_db - worst.margin_db))
+        quantity, _, unit = worst.name.rpartition("_")
+        return Check(
+            code_name,
+            requirement.element,
+            "time",
+            verdict,
+            margin_db=finite(worst.margin_db),
+            worst_hz=None,
+            reason=reason,
+            uncertainty_db=finite(abs(edge_db - worst.margin_db)),
+            quantity=quantity,
+            value=finite(worst.reading.value),
+            low=finite(worst.reading.low),
+            high=finite(worst.reading.high),
+            at_least=worst.minimum,
+            at_most=worst.maximum,
+            unit=unit,
+            requirement=requirement.title(),
+            clause=requirement.clause,
         )
-        return Check(code_name, requirement.element, "time", verdict, margin_db, None, reason, uncertainty_db)
 
     def _jump_doubts(self) -> Iterator[str]:
         jump, source = self.jump, self.source

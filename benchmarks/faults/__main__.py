@@ -47,7 +47,7 @@ PRELOADED = [
     "instruments.scpi.impedance",
     "instruments.nidaq.grpc_link",
     "nidaqmx._grpc_interpreter",
-    "harness.assessment.plain",
+    "sequences.kinds.python",
     "pyvisa_py",
 ]
 

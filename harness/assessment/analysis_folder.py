@@ -11,12 +11,14 @@ from analysis.frequency.response import ELEMENTS
 from analysis.judging.checks import Check
 from analysis.rating import Rating
 from analysis.signals.recording import UNSTATED_SENSORS
-from harness.assessment.result import FORMAT_VERSION, Assessment, Result
-from harness.assessment.scan import ScanFindings
+from harness.assessment.result import FORMAT_VERSION, Result
+from harness.assessment.step import Assessment
 from harness.files.own_scan import OwnScan, read_own_scan, scan_csv
 from harness.files.waveforms import damage_reported
 from harness.storage.evidence.layout import JOURNAL, MANIFEST, RESULT
 from harness.storage.evidence.seals import read_seal
+from sequences.kind import find_kind, kind_names
+from sequences.kinds.scan.assessment import ScanFindings
 
 # The scan with all of its uncertainty, which result.json only sums up.
 SCAN = "result-scan.csv"
@@ -27,9 +29,9 @@ def is_analysis_folder(path: Path) -> bool:
 
 
 def scan_text(result: Result) -> str:
-    findings = result.scans[0]
-    scan = OwnScan(findings.response, result.rating, result.virtual, not result.sensors_assumed)
-    return scan_csv(scan, {"step": findings.name})
+    ((name, response),) = result.responses.items()
+    scan = OwnScan(response, result.rating, result.virtual, not result.sensors_assumed)
+    return scan_csv(scan, {"step": name})
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -51,7 +53,7 @@ def read_record(folder: Path) -> dict[str, Any]:
 def scan_file(folder: Path) -> Path:
     step = read_record(folder)["steps"][0]
     if "jacobian" not in step:
-        raise InputError(f"{folder} holds a step test, and no scan")
+        raise InputError(f"{folder} holds no scan")
     if not (folder / SCAN).exists():
         raise InputError(f"{folder} has no {SCAN}. Run `gridbench analyze --out` on its files again")
     response = read_own_scan(folder / SCAN).response
@@ -67,10 +69,13 @@ def stored_result(folder: Path) -> Result:
     record = read_record(folder)
     with damage_reported(folder / RESULT, "a result"):
         step, rating = record["steps"][0], Rating(**record["rating"])
+        if step["kind"] not in kind_names():
+            raise InputError(f"{folder} holds a kind of test that is not known here")
+        kind = find_kind(step["kind"]).kind
         checks = tuple(Check(**check) for check in step["checks"])
     scan = read_own_scan(scan_file(folder)) if "jacobian" in step else None
     findings = ScanFindings(step["name"], rating, scan.response) if scan else None
     problem = "" if scan else "its waveform is not stored in this folder"
     tolerances = None if scan and scan.sensors_included else UNSTATED_SENSORS
-    steps = (Assessment(step["name"], step["kind"], checks, findings, problem),)
+    steps = (Assessment(step["name"], kind, checks, findings, problem),)
     return Result(step["name"], rating, steps, (), tolerances, virtual=record["virtual"])

@@ -32,6 +32,7 @@ def analyze(
     tolerances: SensorTolerances = UNSTATED_SENSORS,
     operating_point: OperatingPoint | None = None,
     table: TableOptions = UNSTATED,
+    trust_code: bool = False,
 ) -> Result:
     """Judges a run folder, the waveform files of one scan, or one admittance scan. Raises InputError."""
     paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
@@ -43,7 +44,7 @@ def analyze(
         if whole[0].is_dir():
             if rating or operating_point or impedance_in_data != "none" or tolerances.model_fields_set:
                 raise InputError(f"{whole[0]} is a run folder, which holds its own set-up: give only a code")
-            return assess_run(RunFolder(whole[0]), loaded)
+            return assess_run(RunFolder(whole[0]), loaded, trust_code)
         return assess_scan_file(
             whole[0], rating, loaded, impedance_in_data, operating_point, tolerances, table
         )

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from analysis.errors import InputError
 from analysis.estimation import estimate_response
 from analysis.frequency.response import Response
-from analysis.judging.checks import Check
-from analysis.judging.codes import Code, JumpMethod
+from analysis.judging.codes import Code, JumpMethod, JumpRequirement
+from analysis.judging.verdict import undecided_scan
 from analysis.jump.circuit import first_move
 from analysis.jump.finding import find_transient
 from analysis.jump.measured import MeasuredJump
@@ -21,10 +21,13 @@ from analysis.signals.recording import (
     Recording,
     SensorTolerances,
 )
-from harness.assessment.jump import JumpFindings
-from harness.assessment.result import Assessment, Result
-from harness.assessment.scan import ScanFindings
+from harness.assessment.result import Result
+from harness.assessment.step import Assessment
 from harness.configuration.toml_file import validate
+from sequences.kinds import jump as jump_test
+from sequences.kinds import scan
+from sequences.kinds.jump.assessment import JumpFindings, requirement_for
+from sequences.kinds.scan.assessment import ScanFindings, scanned_requirements
 
 ImpedanceInData = Literal["none", "code"] | complex
 
@@ -54,9 +57,8 @@ def _impedance_pu(stated: ImpedanceInData, code: Code | None, element: str | Non
         return 0j
     if code is None:
         raise InputError("--impedance-in-data code needs --code")
-    impedances_pu = {each.impedance_pu for each in code.requirements if element in (None, each.element)} - {
-        0j
-    }
+    requirements = (each for each in code.of_type(JumpRequirement) if element in (None, each.element))
+    impedances_pu = {each.impedance_pu for each in requirements if each.scr}
     if len(impedances_pu) > 1:
         raise InputError(f"{code.name} has several test impedances: give --impedance-in-data R,X")
     return impedances_pu.pop() if impedances_pu else 0j
@@ -75,7 +77,9 @@ def assess_response(
 
     `tolerances` are already in the response's uncertainty. None says that they are, but not their values.
     """
-    requirements = code.requirements if code else ()
+    requirements = scanned_requirements(code)
+    if code and not requirements:
+        raise InputError(f"{code.name} has no requirement that a scan can judge")
     impedance_pu = _impedance_pu(impedance, code)
     assumed = tolerances.assumed if tolerances else EXACT_SENSORS
     findings = ScanFindings(
@@ -83,11 +87,9 @@ def assess_response(
     )
     reason = "the requirement has no envelope, so only a step test can decide it"
     undecided = [
-        Check(code.name, each.element, "frequency", "inconclusive", None, None, reason)
-        for each in requirements
-        if code and not each.has_envelope
+        undecided_scan(code.name, each, reason) for each in requirements if code and not each.has_envelope
     ]
-    assessment = Assessment(name, "scan", (*findings.checks, *undecided), findings)
+    assessment = Assessment(name, scan.KIND, (*findings.checks, *undecided), findings)
     files = tuple(recording.name for recording in recordings) or (name,)
     virtual = any(recording.labels.get("virtual") for recording in recordings)
     return Result(
@@ -140,23 +142,24 @@ def assess_jump(
             f"{recording.name}: the voltage's {moved.kind} {'falls' if moved.size < 0 else 'rises'}, "
             f"which does not fit --jump {jump:+g}. Give it with its sign: --jump {-jump:+g}"
         )
-    method = code.requirement(element) if code else JumpMethod()
-    if method is None:
+    chosen = requirement_for(code, transient, jump or moved.size) if code else JumpMethod()
+    if chosen is None:
         raise InputError(
             f"{recording.name} holds a {KINDS[element]} jump, for which the code has no requirement"
         )
-    method = validate(type(method), method.model_dump() | dict(changes or {}), "options")
-    if code and changes:
-        requirements = tuple(method if each.element == element else each for each in code.requirements)
-        chosen = ", ".join(f"{key} = {value}" for key, value in changes.items())
-        choices = (*code.choices, f"For this analysis only: {chosen}.")
+    method = validate(type(chosen), chosen.model_dump() | dict(changes or {}), "options")
+    if code and changes and isinstance(method, JumpRequirement):
+        title = method.title()
+        requirements = tuple(method if each.title() == title else each for each in code.requirements)
+        listed = ", ".join(f"{key} = {value}" for key, value in changes.items())
+        choices = (*code.choices, f"For this analysis only: {listed}.")
         code = code.model_copy(update={"requirements": requirements, "choices": choices})
     impedance_pu = None if impedance is None else _impedance_pu(impedance, code, element)
     tolerances = _stated(tolerances, [recording])
     step = MeasuredJump(transient, method, impedance_pu, jump, tolerances, tolerances.assumed)
     findings = JumpFindings(step, code)
     name = PurePath(recording.name).name
-    assessment = Assessment(name, "step", findings.checks, findings)
+    assessment = Assessment(name, jump_test.KIND, tuple(findings.checks), findings)
     files, virtual = (recording.name,), bool(recording.labels.get("virtual"))
     return Result(
         name,

@@ -1,74 +1,24 @@
 """The one record from which result.json, the report and the command's output are made."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any, Literal
 
 from analysis.frequency.response import Response
 from analysis.judging.checks import Check, Outcome, Verdict, overall
-from analysis.judging.codes import Code, JumpRequirement
-from analysis.judging.verdict import DISPATCH_TOLERANCE_PU
-from analysis.jump.prediction import FEWEST_TONES, PredictedJump, predict_jump
+from analysis.judging.codes import Code
 from analysis.rating import Rating
 from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
-from harness.assessment.jump import JumpFindings
-from harness.assessment.kinds import Findings
-from harness.assessment.scan import ScanFindings
+from harness.assessment.coverage import Covered, coverage, gap
+from harness.assessment.step import Assessment
 from harness.storage.evidence.seals import sealed_result
 from harness.storage.json_text import CONVENTIONS, plain
-from harness.storage.run_folder import Provenance, StepRecord
+from harness.storage.run_folder import Provenance
 
 FORMAT_VERSION = 2
 _MOST_CHANGES = 10
-_TESTS = {"frequency": "scan", "time": "step test"}
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """Of one step of a run, or of one set of files. It has findings or a problem."""
-
-    name: str
-    kind: str
-    checks: tuple[Check, ...]
-    findings: Findings | None
-    problem: str = ""
-    record: StepRecord | None = None
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return overall(self.checks)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "kind": self.kind,
-            "status": self.record.status if self.record else "done",
-            "problem": self.problem or None,
-            "checks": self.checks,
-            **(self.findings.to_dict() if self.findings else {}),
-        }
-
-
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    """One requirement in both domains."""
-
-    code: Code
-    requirement: JumpRequirement
-    frequency: tuple[Check, ...]
-    time: tuple[Check, ...]
-    predicted: PredictedJump | None
-
-    @property
-    def disagrees(self) -> bool:
-        return {overall(self.frequency), overall(self.time)} == {"pass", "fail"}
-
-    @property
-    def missing(self) -> list[str]:
-        """The tests that the requirement has, and that were not part of this run."""
-        absent = {"frequency": self.requirement.has_envelope and not self.frequency, "time": not self.time}
-        return [_TESTS[domain] for domain in _TESTS if absent[domain]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +45,7 @@ class Result:
         return f"<Result of {self.title}: {self.verdict or 'not judged'}>"
 
     def _repr_html_(self) -> str:
-        from harness.reports.notebook import notebook_html
+        from harness.assessment.report import notebook_html
 
         return notebook_html(self)
 
@@ -120,64 +70,25 @@ class Result:
         return self.verdict if self.was_shut_down else "unsafe"
 
     @property
-    def scans(self) -> list[ScanFindings]:
-        return [step.findings for step in self.steps if isinstance(step.findings, ScanFindings)]
-
-    @property
-    def jumps(self) -> list[JumpFindings]:
-        return [step.findings for step in self.steps if isinstance(step.findings, JumpFindings)]
-
-    def prediction_for(self, findings: JumpFindings) -> PredictedJump | None:
-        """Of that very jump and impedance, from a scan at the same dispatch."""
-        step = findings.step
-        before = step.terminals.operating_point
-        for scan in self.scans:
-            point = scan.response.operating_point
-            alike = max(abs(point.p_pu - before.p_pu), abs(point.q_pu - before.q_pu)) <= DISPATCH_TOLERANCE_PU
-            if alike and step.impedance_pu is not None and len(scan.response.frequency_hz) >= FEWEST_TONES:
-                return predict_jump(scan.judged, step.jump, step.impedance_pu, step.method)
-        return None
-
-    @property
     def responses(self) -> dict[str, Response]:
         """At the device's terminals, by the step's name."""
-        return {scan.name: scan.response for scan in self.scans}
+        return {
+            step.name: step.findings.response
+            for step in self.steps
+            if step.findings and step.findings.response
+        }
 
-    @property
-    def comparisons(self) -> list[Comparison]:
-        return [self._compare(code, each) for code in self.codes for each in code.requirements]
-
-    def _compare(self, code: Code, requirement: JumpRequirement) -> Comparison:
-        element = requirement.element
-        # A user's own check never stands in for a code's test, whatever its name.
-        tests = (check for step in self.steps if step.kind != "python" for check in step.checks)
-        checks = [check for check in tests if (check.code, check.element) == (code.name, element)]
-        frequency, time = (tuple(check for check in checks if check.domain == domain) for domain in _TESTS)
-        predictions = (scan.predictions.get(element) for scan in self.scans if scan.code == code)
-        return Comparison(code, requirement, frequency, time, next(filter(None, predictions), None))
+    @cached_property
+    def coverage(self) -> list[Covered]:
+        return list(coverage(self.codes, self.steps))
 
     @property
     def disagreements(self) -> list[str]:
-        return [
-            f"The domains disagree on {each.code.name} {each.requirement.element}: the scan gives "
-            f"{overall(each.frequency)} and the step test gives {overall(each.time)}. "
-            "The code's own limits are those of the step test."
-            for each in self.comparisons
-            if each.disagrees
-        ]
+        return list(filter(None, (each.disagreement for each in self.coverage)))
 
     @property
     def gaps(self) -> list[str]:
-        gaps = []
-        for code in self.codes:
-            missing = [
-                f"{' or '.join(each.missing)} of {each.requirement.element}"
-                for each in self.comparisons
-                if each.code == code and each.missing
-            ]
-            if missing:
-                gaps.append(f"This covers only part of {code.name}: there is no {', and no '.join(missing)}.")
-        return gaps
+        return list(filter(None, (gap(code, self.coverage) for code in self.codes)))
 
     @property
     def sensors_assumed(self) -> bool:
@@ -226,12 +137,17 @@ class Result:
             *self.assumptions,
         ]
 
+    def _leading(self, found: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """The first step with a response, or else a lone step, also stands at the top level."""
+        for step, keys in zip(self.steps, found, strict=True):
+            if (findings := step.findings) and (findings.response or len(self.steps) == 1):
+                named = findings.as_whole_result(step.name, step.kind)
+                return {} if named is None else keys | named
+        return {}
+
     def to_dict(self) -> dict[str, Any]:
-        """JSON values. The first scan, or else a lone step test, also stands at the top level."""
-        steps = [step.to_dict() for step in self.steps]
-        scans = (step for step in steps if "jacobian" in step)
-        main = next(scans, steps[0] if len(steps) == 1 and self.steps[0].kind == "step" else {})
-        own = ("name", "kind", "status", "problem", "checks")
+        """JSON values."""
+        found = [step.findings_dict() for step in self.steps]
         whole = {
             "format_version": FORMAT_VERSION,
             "gridbench": version("gridbench"),
@@ -253,9 +169,10 @@ class Result:
             "provenance": self.provenance.model_dump(exclude_unset=True) if self.provenance else None,
             "files": self.files,
             "channels": self.channels,
-            "scan": main["name"] if "jacobian" in main else None,
-            **{key: value for key, value in main.items() if key not in own},
-            **({"kind": main["jump_kind"]} if "jump_kind" in main else {}),
-            "steps": steps,
+            "steps": [keys | step.heading_dict() for step, keys in zip(self.steps, found, strict=True)],
         }
-        return sealed_result(plain(whole))
+        leading = {"scan": None} | self._leading(found)
+        # No kind of test can overwrite the verdict, whatever keys it gives.
+        return sealed_result(
+            plain(whole | {key: value for key, value in leading.items() if key not in whole})
+        )

@@ -1,15 +1,17 @@
 """Works out a run's checks from its folder alone."""
 
-import pkgutil
+from collections.abc import Iterator
 from dataclasses import replace
 
 from analysis.errors import InputError
 from analysis.judging.checks import Check
-from analysis.judging.codes import Code
-from harness.assessment.kinds import KINDS, PLAIN
-from harness.assessment.result import Assessment, Result
-from harness.configuration.code_file import marked_if_edited
+from analysis.judging.codes import Code, Requirement
+from harness.assessment.result import Result
+from harness.assessment.step import Assessment
+from harness.assessment.stored_tests import StoredTests, Test
+from harness.storage.capture_file import read_log
 from harness.storage.run_folder import RunFolder, StepRecord
+from sequences.findings import Evidence
 
 _NOT_JUDGED = {
     "not run": "the step was not run",
@@ -18,13 +20,28 @@ _NOT_JUDGED = {
 }
 
 
-def assess_step(folder: RunFolder, step: StepRecord) -> Assessment:
+def _evidence(folder: RunFolder, step: StepRecord, test: Test) -> Evidence[Requirement]:
+    return Evidence(
+        step.name,
+        folder.provenance.rating,
+        folder.provenance.tolerances,
+        step.recordings(),
+        test.code,
+        test.requirement,
+        step.settings,
+        step.details,
+        [read_log(path) for path in step.logs],
+    )
+
+
+def assess_step(folder: RunFolder, step: StepRecord, test: Test | None = None) -> Assessment:
     """A step that is not done, or whose captures cannot be used, is inconclusive."""
-    kind = KINDS.get(step.kind, PLAIN)
+    test = test or StoredTests(folder).of(step)
+    findings, problem = None, ""
     if step.status == "done":
         try:
-            findings = pkgutil.resolve_name(kind.assess)(folder, step)
-            return Assessment(step.name, step.kind, findings.checks, findings, record=step)
+            findings = test.kind.assess(_evidence(folder, step, test))
+            checks = list(findings.checks)
         except (InputError, OSError) as error:
             problem = str(error)
         except Exception as error:
@@ -32,27 +49,55 @@ def assess_step(folder: RunFolder, step: StepRecord) -> Assessment:
             problem = f"the analysis failed: {type(error).__name__}: {error}"
     else:
         problem = _NOT_JUDGED[step.status].format(step.error)
-    code = step.code.name if step.code else step.name
-    element = step.requirement.element if step.requirement else step.kind
-    check = Check(code, element, kind.domain, "inconclusive", None, None, problem)
-    return Assessment(step.name, step.kind, (check,), None, problem, step)
+    if problem:
+        findings, checks = None, [_undecided(step, test, problem)]
+    elif not checks and test.requirement and test.kind.name in test.requirement.tests:
+        checks = [_undecided(step, test, f"the {test.kind.title} made no check of the requirement")]
+    if step.device_failure:
+        failed = _undecided(step, test, step.device_failure)
+        checks.insert(
+            0, replace(failed, element="stays connected", quantity="stays connected", verdict="fail")
+        )
+    return Assessment(step.name, test.kind, (*_made_on_the_bench(step), *checks), findings, problem, step)
 
 
-def assess_run(folder: RunFolder, code: Code | None = None) -> Result:
-    """With a code, the scans and steps are judged by it in place of those that the run was made for."""
+def _undecided(step: StepRecord, test: Test, reason: str) -> Check:
+    kind, code, requirement = test
+    check = Check(
+        code.name if code else step.name, kind.name, kind.domain, "inconclusive", None, None, reason
+    )
+    if requirement is None:
+        return check
+    title = requirement.title(kind.name)
+    return replace(check, element=requirement.name, requirement=title, clause=requirement.clause)
+
+
+def _made_on_the_bench(step: StepRecord) -> Iterator[Check]:
+    """By `rig.check`."""
+    yield from (measurement.judged(step.name) for measurement in step.measurements)
+    if step.status == "done":
+        # The fault that cut that attempt short may have been the cause, so it is no proof of a fail either.
+        for check in (failure.judged(step.name) for failure in step.earlier_failures):
+            reason = f"in an attempt that was cut short, {check.reason}"
+            yield replace(check, verdict="inconclusive", reason=reason)
+
+
+def assess_run(folder: RunFolder, code: Code | None = None, trust_code: bool = False) -> Result:
+    """With a code, the steps are judged by it in place of those that the run was made for.
+
+    `trust_code` runs the file of a lab's own kind of test, as the folder keeps it.
+    """
     changes = folder.changes()
-    recorded = folder.steps(changes)
-    if folder.manifest.format_version == 1:  # It took an edited code's name on trust.
-        recorded = [replace(step, code=step.code and marked_if_edited(step.code)) for step in recorded]
-    steps = [_under(code, step) if code and step.kind in ("scan", "step") else step for step in recorded]
-    if code and not any(step.code == code for step in steps):
-        raise InputError(f"{folder.path} has no scan or step test for any requirement of {code.name}")
-    codes = {step.code.model_dump_json(): step.code for step in steps if step.code}
+    steps, stored = folder.steps(changes), StoredTests(folder, trust_code)
+    tests = [stored.of(step).under(code) if code else stored.of(step) for step in steps]
+    if code and not any(test.code == code for test in tests):
+        raise InputError(f"{folder.path} has no test for any requirement of {code.name}")
+    codes = {test.code.model_dump_json(): test.code for test in tests if test.code}
     provenance = folder.provenance
     return Result(
         f"{provenance.device}: {provenance.sequence}",
         provenance.rating,
-        tuple(assess_step(folder, step) for step in steps),
+        tuple(assess_step(folder, step, test) for step, test in zip(steps, tests, strict=True)),
         tuple(codes.values()),
         provenance.tolerances,
         provenance=provenance,
@@ -65,10 +110,3 @@ def assess_run(folder: RunFolder, code: Code | None = None) -> Result:
         changes=tuple(map(str, changes)),
         was_shut_down=folder.was_shut_down(),
     )
-
-
-def _under(code: Code, step: StepRecord) -> StepRecord:
-    if step.requirement is None:
-        return replace(step, code=code)
-    requirement = code.requirement(step.requirement.element)
-    return replace(step, code=code if requirement else None, requirement=requirement)

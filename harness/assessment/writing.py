@@ -35,7 +35,7 @@ def _refuse_another_run(result: Result, folder: Path) -> None:
 
 
 def write_report(result: Result, path: Path) -> None:
-    from harness.reports.compliance import render_report
+    from harness.assessment.report import render_report
 
     _refuse_another_run(result, path.parent)
     write_keeping_earlier(path, sealed_report(render_report(result), result.digest))
@@ -45,7 +45,7 @@ def save(result: Result, folder: Path) -> Path:
     """Returns the report's path."""
     _refuse_another_run(result, folder)
     write_keeping_earlier(folder / RESULT, to_json(result.to_dict(), indent=1) + "\n")
-    if result.scans and result.provenance is None:
+    if result.responses and result.provenance is None:
         from harness.assessment.analysis_folder import SCAN, scan_text
 
         write_keeping_earlier(folder / SCAN, scan_text(result))

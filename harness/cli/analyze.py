@@ -14,13 +14,14 @@ from analysis.signals.recording import SensorTolerances
 from harness.assessment import assess_recordings, assess_run
 from harness.assessment.api import assess_scan_file, is_run
 from harness.assessment.files import ImpedanceInData
-from harness.assessment.scan import ScanFindings
 from harness.cli import judging
 from harness.cli.file_options import channel_options, operating_point_option, table_options
-from harness.cli.output import json_option, table
+from harness.cli.output import json_option, table, trust_option
 from harness.configuration.code_file import load_code
 from harness.files import ChannelOptions, TableOptions, read_recording, scan_format
 from harness.storage.run_folder import RunFolder
+from sequences.kinds.scan.assessment import ScanFindings
+from sequences.kinds.scan.section import derived_lines
 
 _FOR_ANY = {"paths", "code_name", "out", "as_json"}
 _FOR_SCAN_FILES = _FOR_ANY | {"f0", "s_base", "v_base", "impedance", "operating_point", "tolerances"}
@@ -56,6 +57,7 @@ def _allow_only(names: set[str], what: str) -> None:
 @table_options
 @channel_options
 @judging.out_option
+@trust_option
 @json_option
 def command(
     paths: tuple[Path, ...],
@@ -70,6 +72,7 @@ def command(
     conventions: TableOptions,
     channels: ChannelOptions,
     out: Path | None,
+    trust_code: bool,
     as_json: bool,
 ) -> None:
     """Extract the Jacobian and judge it.
@@ -82,8 +85,8 @@ def command(
         if len(paths) > 1:
             raise InputError("give one run folder, or else files; `gridbench report` compares runs")
         folder = RunFolder(paths[0])
-        _allow_only(_FOR_ANY, "a run folder")
-        result = assess_run(folder, code)
+        _allow_only({*_FOR_ANY, "trust_code"}, "a run folder")
+        result = assess_run(folder, code, trust_code)
     elif any(scan_format(path) for path in paths):
         if len(paths) > 1:
             raise InputError("an admittance scan is complete in one file: give it alone")
@@ -100,7 +103,8 @@ def command(
         rating = judging.rating_of(f0, s_base, v_base)
         recordings = [read_recording(path, channels, rating) for path in paths]
         result = assess_recordings(recordings, rating, code, tones, impedance or "none", tolerances)
-    text = [] if as_json else [part for scan in result.scans for part in _describe(scan)]
+    scans = [step.findings for step in result.steps if isinstance(step.findings, ScanFindings)]
+    text = [] if as_json else [part for scan in scans for part in _describe(scan)]
     judging.put_out(result, out, as_json, *text)
 
 
@@ -119,9 +123,9 @@ def _describe(scan: ScanFindings) -> Iterator[str | Table]:
         )
     )
     yield table(["Hz", *(f"{element}, deg" for element in ELEMENTS), "Noise, 95 %"], rows)
-    yield from (f"{title}: {value}" for title, value in scan.derived_lines())
+    yield from (f"{title}: {value}" for title, value in derived_lines(scan.figures))
     yield from (f"Doubt: {doubt}" for doubt in response.doubts)
     yield from (f"Note: {note}" for note in (response.quality.notes if response.quality else ()))
-    for element, step in scan.predictions.items():
-        yield f"Predicted {element} step, not a verdict: {step.summary}"
+    for requirement, predicted in scan.predictions.items():
+        yield f"Predicted {requirement.title('scan')} step, not a verdict: {predicted.summary}"
     yield ""

@@ -24,13 +24,16 @@ from harness.storage.run_folder import RunFolder
 @click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), help="Default: a new folder in the run's."
 )
+@output.trust_option
 @output.json_option
-def command(run: Path, formats: tuple[str, ...], out: Path | None, as_json: bool) -> None:
+def command(run: Path, formats: tuple[str, ...], out: Path | None, trust_code: bool, as_json: bool) -> None:
     """Write a run's scans, steps, checks and captures for other tools. Nothing is overwritten.
 
     RUN may also be a folder that `analyze --out` wrote.
     """
-    result = stored_result(run) if is_analysis_folder(run) else assess_run(RunFolder(run))
+    result = (
+        stored_result(run) if is_analysis_folder(run) else assess_run(RunFolder(run), trust_code=trust_code)
+    )
     folders = (run / f"export{f'-{number}' * (number > 1)}" for number in itertools.count(1))
     out = out or next(folder for folder in folders if not folder.exists())
     exported = export(result, out, [name.removesuffix("lab") for name in formats] or FORMATS)

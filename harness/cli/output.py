@@ -15,6 +15,11 @@ from harness.storage.json_text import to_json
 EXIT_STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3, "unsafe": 4}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+trust_option = click.option(
+    "--trust-code",
+    is_flag=True,
+    help="Run the Python file of a lab's own kind of test, which a run folder keeps.",
+)
 
 
 def say(message: str) -> None:

@@ -6,7 +6,7 @@ import click
 
 from harness.assessment import assess_run
 from harness.assessment.writing import save, write_report
-from harness.cli.output import finish, json_option
+from harness.cli.output import finish, json_option, trust_option
 from harness.runs.summary import check_lines
 from harness.storage.run_folder import RunFolder
 
@@ -19,8 +19,9 @@ from harness.storage.run_folder import RunFolder
     metavar="FILE.html",
     help="Default: report.html in the run folder, or comparison.html here.",
 )
+@trust_option
 @json_option
-def command(runs: tuple[Path, ...], out: Path | None, as_json: bool) -> None:
+def command(runs: tuple[Path, ...], out: Path | None, trust_code: bool, as_json: bool) -> None:
     """Write a run's report afresh from its captures, or a report that compares several runs.
 
     A comparison also takes the folders that `analyze --out` and `step --out` wrote.
@@ -31,9 +32,9 @@ def command(runs: tuple[Path, ...], out: Path | None, as_json: bool) -> None:
     if len(runs) > 1:
         from harness.reports.comparison import compare
 
-        out = compare(runs, out or Path("comparison.html"))
+        out = compare(runs, out or Path("comparison.html"), trust_code)
         finish({"report": out}, as_json, f"Report: {out}")
-    result = assess_run(RunFolder(runs[0]))
+    result = assess_run(RunFolder(runs[0]), trust_code=trust_code)
     if out:
         write_report(result, out)
     else:

@@ -68,7 +68,7 @@ def command(
     finish(
         payload | {"virtual": virtual, "folder": out, "report": run.report},
         as_json,
-        *filter(None, (getattr(step.findings, "summary", None) for step in result.steps)),
+        *filter(None, (step.findings.summary for step in result.steps if step.findings)),
         *check_lines(result.checks),
         *result.remarks,
         f"{(result.verdict or 'done').upper()} after {bench_time_s:.1f} s on {where}. Report: {run.report}",

@@ -6,16 +6,17 @@ from pathlib import Path
 import click
 from rich.table import Table
 
+from analysis.judging.codes import JumpRequirement
 from analysis.jump.criteria import show_reading
 from analysis.signals.recording import SensorTolerances
 from harness.assessment import assess_jump
 from harness.assessment.files import ImpedanceInData
-from harness.assessment.jump import JumpFindings
 from harness.cli import judging
 from harness.cli.file_options import channel_options
 from harness.cli.output import json_option, table
 from harness.configuration.code_file import load_code
 from harness.files import ChannelOptions, read_recording
+from sequences.kinds.jump.assessment import JumpFindings
 
 
 @click.command()
@@ -66,7 +67,7 @@ def command(
     """
     rating, code = judging.rating_of(f0, s_base, v_base), load_code(code_name) if code_name else None
     if (reactance, droop) != (None, None) and not (
-        code and any(each.peak_share for each in code.requirements)
+        code and any(each.peak_share for each in code.of_type(JumpRequirement))
     ):
         raise click.UsageError("--reactance and --droop need a code that uses them, such as entsoe")
     given = {"window_s": window, "effective_reactance_pu": reactance, "droop_pu": droop}
@@ -74,8 +75,10 @@ def command(
     result = assess_jump(
         read_recording(paths, channels, rating), rating, code, impedance, jump, tolerances, changes
     )
-    lines = [*_describe(result.jumps[0])]
-    if result.jumps[0].step.doubts and None in (jump, impedance):
+    findings = result.steps[0].findings
+    assert isinstance(findings, JumpFindings)
+    lines = [*_describe(findings)]
+    if findings.doubts and None in (jump, impedance):
         lines.append("The source's jump is given with --jump, and the impedance with --impedance-in-data.")
     judging.put_out(result, out, as_json, *lines)
 
@@ -96,4 +99,4 @@ def _describe(findings: JumpFindings) -> Iterator[str | Table]:
     if reactance := outcome.reactance_pu:
         yield f"Effective reactance: {reactance.value:.3f} +/- {reactance.uncertainty:.3f} pu"
     if not findings.checks:
-        yield from (f"Doubt: {doubt}" for doubt in findings.step.doubts)
+        yield from (f"Doubt: {doubt}" for doubt in findings.doubts)

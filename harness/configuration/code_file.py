@@ -1,30 +1,106 @@
 """Loads a grid code by its built-in name or its path."""
 
+import itertools
+import math
 import re
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, Field
 
 from analysis.errors import InputError
-from analysis.judging.codes import Code
+from analysis.judging.codes import LABELS, Code, JumpRequirement, Requirement
 from analysis.judging.envelope import envelope_of
+from analysis.settings import Settings
 from harness.configuration import builtin, toml_file
+from sequences.kind import Kind, find_kind
+
+MAX_REQUIREMENTS = 1000
+FindKind = Callable[[str], Kind]
 
 
-def load_code(name: str | Path, beside: Path = Path()) -> Code:
+class _CodeFile(Settings):
+    name: str = Field(min_length=1)
+    source: str = Field(min_length=1)
+    choices: tuple[str, ...] = ()
+    requirements: list[dict[str, Any]] = Field(min_length=1, max_length=MAX_REQUIREMENTS)
+
+
+class _OfKind(Settings):
+    model_config = ConfigDict(extra="allow")
+    kind: str = "step"
+
+
+def load_code(name: str | Path, beside: Path = Path(), find: FindKind | None = None) -> Code:
     path = builtin.find("codes", name, beside)
-    code = toml_file.load(Code, path)
+    code = read_code(path, find)
     try:
-        for requirement in code.requirements:
+        for requirement in code.of_type(JumpRequirement):
             envelope_of(requirement)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return marked_if_edited(code)
 
 
+def read_code(path: Path, find: FindKind | None = None) -> Code:
+    return code_from(
+        toml_file.read_table(path), path, find or (lambda kind: find_kind(kind, path.parent).kind)
+    )
+
+
+def code_from(table: Mapping[str, Any], origin: Path, find: FindKind) -> Code:
+    """From a code file's table, or from a code as a run stored it."""
+    file = toml_file.validate(_CodeFile, table, origin)
+    requirements: list[Requirement] = []
+    for number, keys in enumerate(file.requirements, 1):
+        requirements += requirements_from(keys, origin, find, f"requirements[{number}]")
+        if len(requirements) > MAX_REQUIREMENTS:
+            raise InputError(f"{origin}: a code has at most {MAX_REQUIREMENTS} requirements")
+    return toml_file.validate(Code, dict(file) | {"requirements": tuple(requirements)}, origin)
+
+
+def requirements_from(
+    table: Mapping[str, Any], origin: Path, find: FindKind, where: str = "requirement"
+) -> Iterator[Requirement]:
+    """One for each combination of the values that the table lists."""
+    keys = toml_file.validate(_OfKind, table, origin, where)
+    try:
+        kind = find(keys.kind)
+    except InputError as error:
+        raise InputError(f"{origin}: {where}.kind: {error}") from error
+    if kind.limits is None:
+        raise InputError(f"{origin}: {where}.kind: a code cannot set limits for a {kind.title}")
+    # A scan is judged by a jump's limits.
+    own = {**(keys.model_extra or {}), "kind": "step" if kind.limits is JumpRequirement else kind.name}
+    lists = {
+        key: values
+        for key, values in own.items()
+        if isinstance(values, list) and toml_file.plain_name(key) in kind.limits.listable
+    }
+    if not 0 < math.prod(map(len, lists.values())) <= MAX_REQUIREMENTS:
+        raise InputError(
+            f"{origin}: {where}: its lists have to make from 1 to {MAX_REQUIREMENTS} requirements"
+        )
+    if varied := [toml_file.plain_name(key) for key, values in lists.items() if len(values) > 1]:
+        own["varied"] = varied
+    for values in itertools.product(*lists.values()):
+        yield toml_file.validate(kind.limits, own | dict(zip(lists, values, strict=True)), origin, where)
+
+
 def marked_if_edited(code: Code) -> Code:
     """An edited copy must not pass for the built-in, whatever the case, spaces or dots in its name."""
-    name = re.sub(r"[\W_]", "", code.name.lower())
-    if name in builtin.names("codes"):
-        original = toml_file.load(Code, builtin.find("codes", name))
-        if code.requirements != original.requirements:
+    built_in = {_letters(name): name for name in builtin.names("codes")}
+    if name := built_in.get(_letters(code.name)):
+        original = read_code(builtin.find("codes", name))
+        if _asked(code) != _asked(original):
             return code.model_copy(update={"name": f"{code.name} (edited)"})
     return code
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _asked(code: Code) -> list[dict[str, Any]]:
+    return [requirement.model_dump(exclude=set(LABELS)) for requirement in code.requirements]

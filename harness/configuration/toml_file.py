@@ -106,7 +106,7 @@ def refuse_unknown(table: Iterable[str], valid: Iterable[str], origin: Path | st
     """For a table whose keys belong to more than one kind of settings."""
     valid = list(valid)
     for name in table:
-        if _plain(name) not in map(_plain, valid):
+        if plain_name(name) not in map(plain_name, valid):
             raise InputError(f"{origin}: {_unknown(key, name, valid)}")
 
 
@@ -138,7 +138,7 @@ def _fields(model: type[BaseModel]) -> dict[str, Any]:
     return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
 
 
-def _plain(name: Any) -> str:
+def plain_name(name: Any) -> str:
     return re.sub(r"[-\s]", "_", str(name).strip().lower())
 
 
@@ -149,7 +149,7 @@ def _conform(annotation: Any, value: Any, where: str) -> Any:
         raise InputError(f"{where}: should be a number, not {str(value).lower()}")
     if isinstance(value, str):
         choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
-        choice = next((choice for choice in choices if _plain(choice) == _plain(value)), None)
+        choice = next((choice for choice in choices if plain_name(choice) == plain_name(value)), None)
         if choice is None and choices and all(get_origin(k) is Literal or k is type(None) for k in kinds):
             raise InputError(
                 f"{where}: {value[:60]!r} is not a choice. {suggestion(value, map(str, choices))}"
@@ -158,7 +158,7 @@ def _conform(annotation: Any, value: Any, where: str) -> Any:
     models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
     containers = [(get_origin(kind), get_args(kind)) for kind in kinds if get_args(kind)]
     if isinstance(value, dict) and models:
-        typed = set(map(_plain, value))
+        typed = set(map(plain_name, value))
         return _conform_table(max(models, key=lambda model: len(typed & set(_fields(model)))), value, where)
     for container, parts in containers:
         if isinstance(value, dict) and container in (dict, Mapping):
@@ -173,10 +173,10 @@ def _conform(annotation: Any, value: Any, where: str) -> Any:
 
 def _conform_table(model: type[BaseModel], table: dict[str, Any], where: str) -> dict[str, Any]:
     fields = _fields(model)
-    spellings = {_plain(name): name for name in fields}
+    spellings = {plain_name(name): name for name in fields}
     conformed = {}
     for typed, value in table.items():
-        name = typed if typed in fields else spellings.get(_plain(typed), typed)
+        name = typed if typed in fields else spellings.get(plain_name(typed), typed)
         if name in conformed:
             raise InputError(f"{_join(where, name)}: given twice")
         if name not in fields and model.model_config.get("extra") == "forbid":

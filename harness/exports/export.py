@@ -1,4 +1,4 @@
-"""Writes a result's scans, steps, checks and captures for other tools. Nothing is overwritten."""
+"""Writes a result's checks, figures, traces, scans and captures for other tools. Nothing is overwritten."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -6,17 +6,18 @@ from dataclasses import astuple, dataclass, fields
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
+
 from analysis.errors import InputError
 from analysis.judging.checks import Check
 from harness.assessment import Assessment, Result
-from harness.assessment.jump import JumpFindings
-from harness.assessment.scan import ScanFindings
 from harness.configuration.toml_file import suggestion
 from harness.exports.comtrade import comtrade_files
 from harness.files import own_scan
 from harness.files.scans import ztool_text
 from harness.files.spreadsheet import csv_text
 from harness.storage.capture_file import open_capture
+from harness.storage.json_text import plain
 from harness.storage.run_folder import file_name
 
 FORMATS = ("csv", "mat", "ztool", "comtrade")
@@ -43,6 +44,9 @@ def export(result: Result, folder: str | os.PathLike[str], formats: Collection[s
     mark = "-virtual" if result.virtual else ""
     if "csv" in formats and result.checks:
         planned.append((f"checks{mark}.csv", [_checks_csv(result).encode()]))
+    if "csv" in formats and (figures := _figure_rows(result)):
+        headings = ["step", "figure", "value", "low", "high", "unit"]
+        planned.append((f"figures{mark}.csv", [csv_text(headings, figures).encode()]))
     for number, step in enumerate(result.steps, 1):
         stem = f"{number:03}-{file_name(step.name)}{mark}"
         planned += _findings(result, step, stem, formats, omissions)
@@ -77,6 +81,15 @@ def _checks_csv(result: Result) -> str:
     return csv_text(["step", *(field.name for field in fields(Check))], rows)
 
 
+def _figure_rows(result: Result) -> list[tuple[object, ...]]:
+    return [
+        (step.name, name, *plain(figure.to_dict()).values())
+        for step in result.steps
+        if step.findings
+        for name, figure in step.findings.figures.items()
+    ]
+
+
 def _findings(
     result: Result, step: Assessment, stem: str, formats: Collection[str], omissions: list[str]
 ) -> Iterator[Planned]:
@@ -85,8 +98,10 @@ def _findings(
         "title": result.title,
         "notes": result.provenance.notes if result.provenance else "",
     }
-    if isinstance(step.findings, ScanFindings):
-        response, rating = step.findings.response, result.rating
+    if (findings := step.findings) is None:
+        omissions.append(f"{step.name}: {step.problem}")
+    elif response := findings.response:
+        rating = result.rating
         scan = own_scan.OwnScan(response, rating, result.virtual, not result.sensors_assumed)
         if "csv" in formats:
             yield f"{stem}.csv", [own_scan.scan_csv(scan, facts).encode()]
@@ -99,16 +114,12 @@ def _findings(
         elif "ztool" in formats:
             text = ztool_text(response.frequency_hz, response.admittance_pu / rating.impedance_ohm)
             yield f"{stem}-ztool.txt", [text.encode()]
-    elif isinstance(step.findings, JumpFindings):
-        trace = step.findings.outcome.trace
-        columns = {"time_s": trace.time_s, "change_pu": trace.change_pu}
+    elif columns := {name: np.asarray(column) for name, column in findings.traces.items()}:
         if "csv" in formats:
             rows = zip(*(values.tolist() for values in columns.values()), strict=True)
             yield f"{stem}.csv", [csv_text(list(columns), rows).encode()]
         if "mat" in formats:
             yield f"{stem}.mat", [own_scan.matlab_bytes(columns | facts)]
-    elif step.problem:
-        omissions.append(f"{step.name}: {step.problem}")
 
 
 def _captures(result: Result, step: Assessment, stem: str, omissions: list[str]) -> Iterator[Planned]:

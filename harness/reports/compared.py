@@ -18,6 +18,7 @@ from harness.assessment.analysis_folder import is_analysis_folder, read_record
 from harness.assessment.writing import RESULT
 from harness.files.waveforms import damage_reported
 from harness.storage.run_folder import RunFolder
+from sequences.kinds.jump.assessment import JumpFindings
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +57,14 @@ class Difference:
     interpolated: bool
 
 
-def load_compared(source: Result | str | os.PathLike[str], order: int) -> Compared:
+def load_compared(source: Result | str | os.PathLike[str], order: int, trust_code: bool = False) -> Compared:
     letter = string.ascii_uppercase[order]
     if isinstance(source, Result):
         return _from_result(source, order, f"{letter}: {source.title}")
     folder = Path(source).parent if Path(source).name == RESULT else Path(source)
     label = f"{letter}: {folder.resolve().name}"
     if not is_analysis_folder(folder):
-        return _from_result(assess_run(RunFolder(folder)), order, label)
+        return _from_result(assess_run(RunFolder(folder), trust_code=trust_code), order, label)
     record = read_record(folder)
     with damage_reported(folder / RESULT, "a result"):
         return Compared(order, label, record, _scans(record, order, label))
@@ -72,7 +73,9 @@ def load_compared(source: Result | str | os.PathLike[str], order: int) -> Compar
 def _from_result(result: Result, order: int, label: str) -> Compared:
     record = result.to_dict()
     compared = Compared(order, label, record, _scans(record, order, label))
-    for outcome in (jump.outcome for jump in result.jumps):
+    for outcome in (
+        step.findings.outcome for step in result.steps if isinstance(step.findings, JumpFindings)
+    ):
         compared.traces.setdefault(outcome.jump.kind, []).append(
             (outcome.trace.time_s, outcome.trace.change_pu)
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis.errors import InputError
+from analysis.judging.checks import Check
 from harness.assessment import Result
 from harness.assessment.writing import write_keeping_earlier
 from harness.reports import comparison_plots
@@ -18,7 +19,9 @@ _STEP_FIGURES = {"peak_pu": ("Peak", 1, "pu"), "rise_s": ("Rise", 1000, "ms"), "
 _STEP_FIGURES |= {"decay_s": ("Decay", 1000, "ms"), "settling_s": ("Settling", 1000, "ms")}
 
 
-def compare(results: Iterable[Result | str | os.PathLike[str]], out: str | os.PathLike[str]) -> Path:
+def compare(
+    results: Iterable[Result | str | os.PathLike[str]], out: str | os.PathLike[str], trust_code: bool = False
+) -> Path:
     """Writes the report. Each result is a Result, a run folder, or a folder that `--out` wrote.
 
     Differences are from the first. An earlier report that differs is kept under a numbered name.
@@ -26,7 +29,7 @@ def compare(results: Iterable[Result | str | os.PathLike[str]], out: str | os.Pa
     sources = list(results)
     if not 2 <= len(sources) <= MAX_RESULTS:
         raise InputError(f"a comparison takes 2 to {MAX_RESULTS} results, not {len(sources)}")
-    runs = [load_compared(source, order) for order, source in enumerate(sources)]
+    runs = [load_compared(source, order, trust_code) for order, source in enumerate(sources)]
     scans = [
         {
             "point": group[0].point,
@@ -56,7 +59,7 @@ def _check_rows(runs: Sequence[Compared]) -> dict[str, list[dict[str, Any] | Non
     for run in runs:
         seen = Counter[str]()
         for check in run.record["checks"]:
-            name = f"{check['code']} {check['element']}, {check['domain']} domain"
+            name = f"{Check(**check).label}, {check['domain']} domain"
             seen[name] += 1
             name += f" ({seen[name]})" * (seen[name] > 1)
             rows.setdefault(name, [None] * len(runs))[run.order] = check

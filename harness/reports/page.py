@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -18,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from harness.storage.json_text import CONVENTIONS
+from sequences.section import number
 
 # These stay apart in grey print and for colour-blind readers.
 BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = COLOURS = (
@@ -59,7 +59,7 @@ def quick_figure(height_in: float, gap: float = 0.22, foot_in: float = 0.5) -> F
     """With fixed margins, which draws in half the time. `gap` is a share of a column's width."""
     with matplotlib.rc_context({"figure.constrained_layout.use": False}):
         figure = Figure(figsize=(WIDTH_IN, height_in))
-    figure.subplots_adjust(0.07, foot_in / height_in, 0.985, 1 - 0.3 / height_in, gap, 0.08)
+    figure.subplots_adjust(0.075, foot_in / height_in, 0.985, 1 - 0.3 / height_in, gap, 0.08)
     return figure
 
 
@@ -85,11 +85,8 @@ def embed(figure: Figure, description: str) -> Markup:
     return Markup('<img alt="{}" src="data:image/svg+xml;base64,{}">').format(description, encoded)
 
 
-def _number(value: float | None, spec: str = ".4g", unit: str = "") -> str:
-    if value is None or not math.isfinite(value):
-        return "\N{EN DASH}"
-    text = format(value, f"+z{spec[1:]}" if spec.startswith("+") else f"z{spec}")
-    return f"{text}\N{NO-BREAK SPACE}{unit}".rstrip().replace("-", "\N{MINUS SIGN}")
+def _opening(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 _TEMPLATES = jinja2.Environment(
@@ -99,7 +96,9 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(number=_number, sentence=lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.")
+_TEMPLATES.filters.update(
+    number=number, opening=_opening, sentence=lambda text: f"{_opening(text).rstrip('.')}."
+)
 _TEMPLATES.globals.update(version=version("gridbench"), conventions=CONVENTIONS)
 
 

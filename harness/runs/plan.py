@@ -6,14 +6,12 @@ from dataclasses import dataclass
 
 from analysis.errors import InputError
 from analysis.frequency.response import OperatingPoint
-from analysis.judging.envelope import envelope_of
 from analysis.judging.verdict import DISPATCH_TOLERANCE_PU, dispatch_doubts
 from analysis.signals.recording import CHANNELS
 from harness.benches.file import BenchDefinition
 from harness.runs.sequence_file import Sequence, Step
 from harness.storage.capture_file import SAMPLE_BYTES
 from instruments.errors import MissingRole
-from sequences.kinds.jump.procedure import JumpTest
 from sequences.live.bench import Bench
 from sequences.live.current_check import FIRST_CURRENT_PU
 from sequences.live.session import NOMINAL
@@ -53,18 +51,18 @@ def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan
         entry, procedure = step.entry, step.procedure
         for role in sorted(procedure.roles - set(bench.roles)):
             raise MissingRole(f"{entry.name} needs a {role}, and the bench {definition.name} has none")
-        key = id(procedure), entry.requirement
+        key = id(procedure), id(step.requirement)
         try:
             check_dispatch(bench.limits, entry.p_pu, entry.q_pu)
             if key not in known:
-                known[key] = procedure.plan(facts, entry.requirement)
+                known[key] = procedure.plan(facts, step.requirement)
                 for stimulus in known[key].stimuli:
                     check_stimulus(facts, stimulus, NOMINAL)
             _check_can_be_judged(step, known[key])
         except InputError as error:
             raise InputError(f"{sequence.name}: {entry.name}: {error}") from error
         before = set_up
-        set_up = entry.p_pu, entry.q_pu, procedure.impedance_pu(entry.requirement)
+        set_up = entry.p_pu, entry.q_pu, procedure.impedance_pu(step.requirement)
         overhead_s = (0.0 if plans else POWER_UP_AND_DOWN_S) + (0.5 if set_up == before else TRIM_S)
         disk_bytes = round(known[key].recorded_s * rate_hz) * len(CHANNELS) * SAMPLE_BYTES
         waiting_s = (0.0 if plans else bench.start_up.start_timeout_s) + bench.start_up.dispatch_timeout_s
@@ -88,27 +86,16 @@ def check_active_range(sequence_name: str, steps: Iterable[Step], bench: Bench) 
 
 def _check_can_be_judged(step: Step, plan: Plan) -> None:
     """Bench time is not spent on a test that no device could pass."""
-    entry, procedure, requirement = step.entry, step.procedure, step.entry.requirement
-    if requirement is None:
+    entry, requirement = step.entry, step.requirement
+    if requirement is None or entry.kind not in requirement.tests:
         return
-    envelope = envelope_of(requirement) if entry.kind == "scan" else None
-    obstacles = []
-    if (envelope or entry.kind == "step") and dispatch_doubts(
-        OperatingPoint(1.0, entry.p_pu, entry.q_pu), requirement
-    ):
-        obstacles.append(
+    obstacles = list(step.procedure.obstacles(plan, requirement))
+    if dispatch_doubts(OperatingPoint(1.0, entry.p_pu, entry.q_pu), requirement):
+        obstacles.insert(
+            0,
             f"the dispatch is P = {entry.p_pu:g}, Q = {entry.q_pu:g} pu, and the code asks for "
-            f"P = {requirement.p_pu:g}, Q = {requirement.q_pu:g} within {DISPATCH_TOLERANCE_PU:g} pu"
+            f"P = {requirement.p_pu:g}, Q = {requirement.q_pu:g} within {DISPATCH_TOLERANCE_PU:g} pu",
         )
-    if envelope:
-        tones_hz = [hz for stimulus in plan.stimuli if stimulus.tones for hz in stimulus.tones.frequency_hz]
-        start_hz, stop_hz = envelope.band_hz
-        if min(tones_hz) > start_hz or max(tones_hz) < stop_hz:
-            obstacles.append(f"the tones do not cover the code's band, {start_hz:.3g} to {stop_hz:.3g} Hz")
-    if isinstance(procedure, JumpTest) and procedure.after_s:
-        longest_s = max(requirement.rise_s, requirement.hold_s or 0, requirement.settling_s or 0)
-        if procedure.after_s <= longest_s:
-            obstacles.append(f"after_s has to be longer than the code's limit of {longest_s:g} s")
     if obstacles:
         raise InputError(
             f"it could never pass, since {', and '.join(obstacles)}. Change that, or leave out the code to "

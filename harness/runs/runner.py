@@ -88,7 +88,12 @@ def execute(
             if folder is None:
                 provenance = _provenance(sequence, opened, identities)
                 entries = tuple(step.entry for step in sequence.steps)
-                manifest = Manifest(provenance=provenance, fingerprints=fingerprints, steps=entries)
+                manifest = Manifest(
+                    provenance=provenance,
+                    fingerprints=fingerprints,
+                    steps=entries,
+                    own_kinds=sequence.own_kinds,
+                )
                 folder = RunFolder.create(out, manifest, definition.inputs | sequence.inputs)
             folder.begin_session(identities=identities, versions=_versions())
             started = True
@@ -121,9 +126,9 @@ def _power_and_run(
             recorder.begin(folder.begin_step(index), provenance, partial(folder.note_failure, index))
             started_s = session.bench_time_s
             try:
-                dispatcher.prepare(entry.p_pu, entry.q_pu, procedure.impedance_pu(entry.requirement))
+                dispatcher.prepare(entry.p_pu, entry.q_pu, procedure.impedance_pu(plan.step.requirement))
                 with session.supervisor.watching(time_limit(session, entry.name, plan.bench_time_s)):
-                    details = procedure.run(session, entry.requirement)
+                    details = procedure.run(session, plan.step.requirement)
                 session.verify()
                 files, took_s = recorder.whole_files(), session.bench_time_s - started_s
                 with session.supervisor.working():  # the digest of a long capture takes a while

@@ -1,9 +1,9 @@
 """Reads a sequence, and spells out its grids and repeats as single steps."""
 
 import itertools
-import pkgutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,23 +11,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from analysis.errors import InputError
-from analysis.judging.codes import Code, Element, JumpRequirement
+from analysis.judging.codes import Code, Element, JumpRequirement, Requirement
 from analysis.settings import Settings
 from harness.configuration import builtin, toml_file
 from harness.configuration.code_file import load_code
-from harness.runs.python_step import check_call, load_function
+from harness.storage.evidence.manifest import OwnKind
 from harness.storage.run_folder import StepEntry, file_name
-from sequences.kinds.python.procedure import CustomStep
+from sequences.kind import Kind, find_kind
 from sequences.procedure import Procedure
 
 MAX_STEPS = 10_000
-PROCEDURES = {
-    "scan": "sequences.kinds.scan.procedure:Scan",
-    "step": "sequences.kinds.jump.procedure:JumpTest",
-    "impedance-sweep": "sequences.kinds.impedance_sweep.procedure:ImpedanceSweep",
-    "pll-trial": "sequences.kinds.pll_trial.procedure:PllTrial",
-    "python": "sequences.kinds.python.procedure:CustomStep",
-}
 
 OnFailure = Literal["continue", "stop"]
 Values = Annotated[
@@ -41,9 +34,10 @@ class StepKeys(Settings):
     """What every kind of step has. The other keys are its procedure's."""
 
     model_config = ConfigDict(extra="allow")
-    kind: Literal["scan", "step", "impedance-sweep", "pll-trial", "python"]
+    kind: str
     name: str = ""
     code: str | None = None
+    requirement: str | None = None
     element: Element | None = None
     p_pu: Values | None = None
     q_pu: Values | None = None
@@ -60,7 +54,8 @@ class SequenceFile(Settings):
 @dataclass(frozen=True)
 class Step:
     entry: StepEntry
-    procedure: Procedure
+    procedure: Procedure[Any]
+    requirement: Requirement | None
     on_failure: OnFailure
 
 
@@ -70,6 +65,30 @@ class Sequence:
     steps: list[Step] = field(default_factory=list)
     # The files that it came from, by the names under which a run folder keeps them.
     inputs: dict[str, bytes] = field(default_factory=dict)
+    own_kinds: dict[str, OwnKind] = field(default_factory=dict)
+
+    def keep(self, path: Path, prefix: str, suffix: str = "") -> str:
+        """Each file once. Files from two folders may have one name, which on Windows may differ in case."""
+        content, name = path.read_bytes(), f"{prefix}{file_name(path.stem)}{suffix or path.suffix.lower()}"
+        for kept in (kept for kept, known in self.inputs.items() if known == content):
+            return kept
+        if name.lower() in map(str.lower, self.inputs):
+            name = f"{len(self.inputs) + 1}-{name}"
+        self.inputs[name] = content
+        return name
+
+    def find_kind(self, reference: str, beside: Path) -> Kind:
+        found = find_kind(reference, beside)
+        if found.file:
+            kept = OwnKind(file=self.keep(found.file, "kind-"), attribute=found.attribute)
+            if self.own_kinds.setdefault(found.kind.name, kept) != kept:
+                raise InputError(f"two different kinds of test are called {found.kind.name!r}")
+        return found.kind
+
+    def load_code(self, name: str, beside: Path) -> Code:
+        path = builtin.find("codes", name, beside)
+        self.keep(path, "code-", ".toml")
+        return load_code(path, find=lambda reference: self.find_kind(reference, path.parent))
 
 
 def load_sequence(name_or_path: str | Path, beside: Path = Path()) -> Sequence:
@@ -85,80 +104,85 @@ def sequence_from(table: Mapping[str, Any], path: Path) -> Sequence:
     sequence, names = Sequence(path.stem), Counter[str]()
     for number, step_table in enumerate(file.steps, 1):
         where = f"steps[{number}]"
-        keys, procedure = _read_step(step_table, path, where, sequence.inputs)
-        try:
-            code = _read_code(keys.code, path.parent, sequence.inputs)
-            for name, requirement, p_pu, q_pu in _spell_out(keys, code):
+        keys = toml_file.validate(StepKeys, step_table, path, where)
+        with _placed(f"{path}: {where}.kind: "):
+            kind = sequence.find_kind(keys.kind, path.parent)
+        procedure = _read_procedure(kind, keys, path, where, sequence)
+        with _placed(f"{path}: {where}: "):
+            code = sequence.load_code(keys.code, path.parent) if keys.code else None
+            stored_code, settings = code and code.model_dump(mode="json"), procedure.model_dump(mode="json")
+            given_name = keys.name or procedure.default_name
+            for name, requirement, p_pu, q_pu in _spell_out(keys, given_name, kind, code):
                 if len(sequence.steps) == MAX_STEPS:
                     raise InputError(f"a sequence has at most {MAX_STEPS} steps")
                 names[name] += 1
                 entry = StepEntry(
                     name=name if names[name] == 1 else f"{name} #{names[name]}",
-                    kind=keys.kind,
-                    code=code,
-                    requirement=requirement,
+                    kind=kind.name,
+                    code=stored_code,
+                    requirement=requirement and requirement.model_dump(mode="json"),
                     p_pu=p_pu,
                     q_pu=q_pu,
-                    settings=procedure.model_dump(mode="json"),
+                    settings=settings,
                 )
-                sequence.steps.append(Step(entry, procedure, keys.on_failure or file.on_failure))
-        except InputError as error:
-            raise InputError(f"{path}: {where}: {error}") from error
+                sequence.steps.append(Step(entry, procedure, requirement, keys.on_failure or file.on_failure))
     return sequence
 
 
-def _read_step(
-    table: Mapping[str, Any], path: Path, where: str, inputs: dict[str, bytes]
-) -> tuple[StepKeys, Procedure]:
-    keys = toml_file.validate(StepKeys, table, path, where)
-    own = dict(keys.model_extra or {})
-    kind: type[Procedure] = pkgutil.resolve_name(PROCEDURES[keys.kind])
-    toml_file.refuse_unknown(own, [*StepKeys.model_fields, *kind.model_fields], path, where)
+@contextmanager
+def _placed(where: str) -> Iterator[None]:
     try:
-        if kind is CustomStep and isinstance(own.get("function"), str):
-            own["function"], source = load_function(own["function"], path.parent)
-            _keep(inputs, f"{len(inputs) + 1}-{file_name(source.stem)}.py", source)
+        yield
     except InputError as error:
-        raise InputError(f"{path}: {where}.function: {error}") from error
-    procedure = toml_file.validate(kind, own, path, where)
-    if isinstance(procedure, CustomStep):
-        check_call(procedure.function, procedure.arguments)
-        keys = keys.model_copy(update={"name": keys.name or procedure.function.__name__})
-    return keys, procedure
+        raise InputError(f"{where}{error}") from error
 
 
-def _read_code(name: str | None, beside: Path, inputs: dict[str, bytes]) -> Code | None:
-    if name is None:
-        return None
-    path = builtin.find("codes", name, beside)
-    _keep(inputs, f"code-{file_name(path.stem)}.toml", path)
-    return load_code(path)
+def _read_procedure(kind: Kind, keys: StepKeys, path: Path, where: str, sequence: Sequence) -> Procedure[Any]:
+    given = keys.model_extra or {}
+    toml_file.refuse_unknown(given, [*StepKeys.model_fields, *kind.procedure.model_fields], path, where)
+    with _placed(f"{path}: {where}."):
+        own, sources = kind.procedure.with_files_read(given, path.parent)
+    for source in sources:
+        sequence.keep(source, f"{len(sequence.inputs) + 1}-")
+    return toml_file.validate(kind.procedure, dict(own), path, where)
 
 
-def _keep(inputs: dict[str, bytes], name: str, path: Path) -> None:
-    """Each file once. Files from two folders may have one name, which on Windows may differ in case."""
-    if (content := path.read_bytes()) not in inputs.values():
-        is_taken = name.lower() in map(str.lower, inputs)
-        inputs[f"{len(inputs) + 1}-{name}" if is_taken else name] = content
+def _requirements(keys: StepKeys, kind: Kind, code: Code) -> list[Requirement]:
+    """Those that the step tests. A kind refuses a code that has nothing for it."""
+    found = code.of_type(kind.limits, kind.name) if kind.limits else []
+    if kind.limits is not JumpRequirement:
+        # Two kinds may share a class of limits.
+        found = [each for each in found if kind.name in each.tests]
+    if not found:
+        raise InputError(f"{code.name} has no requirement for a {kind.title}: leave out the code")
+    if keys.element:
+        found = [each for each in found if isinstance(each, JumpRequirement) and each.element == keys.element]
+        if not found:
+            raise InputError(f"{code.name} has no requirement for {keys.element}")
+    if keys.requirement:
+        known = [name for each in found for name in (each.name, each.title(kind.name))]
+        found = [each for each in found if keys.requirement in (each.name, each.title(kind.name))]
+        if not found:
+            raise InputError(
+                f"{code.name} has no requirement {keys.requirement!r} for a {kind.title}. "
+                + toml_file.suggestion(keys.requirement, known)
+            )
+    return found
 
 
 def _spell_out(
-    keys: StepKeys, code: Code | None
-) -> Iterator[tuple[str, JumpRequirement | None, float, float]]:
-    requirements: list[JumpRequirement | None] = [None]
-    if code:
-        requirements = [each for each in code.requirements if keys.element in (None, each.element)]
-        if not requirements:
-            raise InputError(f"{code.name} has no requirement for {keys.element}")
-    elif keys.element:
-        raise InputError("an element needs a code")
+    keys: StepKeys, name: str, kind: Kind, code: Code | None
+) -> Iterator[tuple[str, Requirement | None, float, float]]:
+    if code is None and (keys.element or keys.requirement):
+        raise InputError(f"{'an element' if keys.element else 'a requirement'} needs a code")
+    requirements: list[Requirement | None] = [*_requirements(keys, kind, code)] if code else [None]
     for requirement in requirements:
         p_values = keys.p_pu or [requirement.p_pu if requirement else 0.0]
         q_values = keys.q_pu or [requirement.q_pu if requirement else 0.0]
         for p_pu, q_pu, _ in itertools.product(p_values, q_values, range(keys.repeats)):
-            words = [keys.name or keys.kind]
-            if code and requirement and (not keys.name or len(requirements) > 1):
-                words += [code.name, requirement.element]
+            words = [name or kind.name]
+            if code and requirement and (not name or len(requirements) > 1):
+                words += [code.name, requirement.title(kind.name)]
             if len(p_values) * len(q_values) > 1:
                 words.append(f"at P {p_pu:g}, Q {q_pu:g}")
             yield " ".join(words), requirement, p_pu, q_pu

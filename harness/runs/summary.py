@@ -10,7 +10,7 @@ def check_lines(checks: Iterable[Check]) -> list[str]:
     for check in checks:
         margin = "" if check.margin_db is None else f", margin {check.margin_db:+.2f} dB"
         where = "" if check.worst_hz is None else f" at {check.worst_hz:.3g} Hz"
-        heading = f"{check.code} {check.element} ({check.domain}): {check.verdict.upper()}"
+        heading = f"{check.label} ({check.domain}): {check.verdict.upper()}"
         # The margin says all there is to say of a passed envelope.
         plain = check.domain == "frequency" and check.verdict == "pass"
         lines.append(f"{heading}{margin}{where}" + ("" if plain else f"; {check.reason}"))

@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib.dates import ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
+from analysis.judging.checks import Check
 from harness.reports.page import RED, WIDTH_IN, embed, literal, plot_style, write_page
 
 LISTED_RUNS = 1000
@@ -22,7 +23,7 @@ def margin_figure(job: str, entries: Sequence[Mapping[str, Any]]) -> Figure | No
         due = datetime.fromisoformat(entry["due"]).replace(tzinfo=None)
         for check in entry.get("checks", ()):
             if check["margin_db"] is not None:
-                series = margins[f"{check['code']} {check['element']} ({check['domain']})"]
+                series = margins[f"{Check(**check).label} ({check['domain']})"]
                 series[due] = min(check["margin_db"], series.get(due, check["margin_db"]))
     if not margins:
         return None

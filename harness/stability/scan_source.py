@@ -117,8 +117,9 @@ def merged(first: Source, names: Sequence[str | Path], read: Reader = read_scan)
 
 
 def _from_run(path: Path, number: int | None = None, near: OperatingPoint | None = None) -> Source:
-    from harness.assessment import scan
     from harness.storage.run_folder import RunFolder
+    from sequences.findings import Evidence
+    from sequences.kinds.scan.assessment import assess
 
     folder = RunFolder(path)
     scans = [step for step in folder.steps() if step.kind == "scan"]
@@ -126,8 +127,11 @@ def _from_run(path: Path, number: int | None = None, near: OperatingPoint | None
         if step.status == "changed" and number in (None, step.index + 1):
             raise InputError(f"{path}, step {step.index + 1}: {step.error}")
     steps = [step for step in scans if step.status == "done"]
+    rating, tolerances = folder.provenance.rating, folder.provenance.tolerances
     findings = {
-        step.index + 1: scan.assess(folder, step) for step in steps if number in (None, step.index + 1)
+        step.index + 1: assess(Evidence(step.name, rating, tolerances, step.recordings()))
+        for step in steps
+        if number in (None, step.index + 1)
     }
     if not findings:
         numbers = ", ".join(str(step.index + 1) for step in steps)

@@ -11,7 +11,6 @@ from typing import Any, Literal, Self
 
 from analysis.errors import InputError
 from analysis.judging.checks import Measurement
-from analysis.judging.codes import Code, JumpRequirement
 from analysis.signals.recording import Recording
 from harness.storage.capture_file import open_capture
 from harness.storage.evidence.audit import Change, Record, file_digest
@@ -29,6 +28,7 @@ from harness.storage.evidence.manifest import Manifest, Provenance, StepEntry, r
 from harness.storage.journal import append_event
 from harness.storage.json_text import to_json
 from instruments.roles import any_virtual
+from sequences.procedure import Notes
 
 __all__ = ["MANIFEST", "Manifest", "Provenance", "RunFolder", "StepEntry", "StepRecord"]
 
@@ -41,8 +41,8 @@ class StepRecord:
     name: str
     kind: str
     status: Literal["done", "changed", "fault", "not run"]
-    code: Code | None
-    requirement: JumpRequirement | None
+    code: dict[str, Any] | None
+    requirement: dict[str, Any] | None
     settings: dict[str, Any]  # the procedure's fields
     captures: tuple[Path, ...] = ()
     logs: tuple[Path, ...] = ()
@@ -134,14 +134,14 @@ class RunFolder:
         self,
         index: int,
         files: Sequence[Path],
-        details: Mapping[str, Any],
+        details: Mapping[str, Any] | Notes | None,
         bench_time_s: float,
         checks: Sequence[Measurement] = (),
         device_failure: str | None = None,
     ) -> StepRecord:
         digests = self._digests(files)
-        facts = {"step": index, "files": list(digests), "details": details, "bench_time_s": bench_time_s}
-        facts |= {"checks": checks, "device_failure": device_failure, "digests": digests}
+        facts = {"step": index, "files": list(digests), "details": dict(details or {}), "checks": checks}
+        facts |= {"bench_time_s": bench_time_s, "device_failure": device_failure, "digests": digests}
         self.log("step done", **facts)
         return self._record(index, {"event": "step done", **json.loads(to_json(facts))}, ())
 

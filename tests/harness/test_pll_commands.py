@@ -3,20 +3,20 @@
 import json
 import tomllib
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from analysis.signals.frames import three_phases
-from analysis.signals.recording import Recording
+from analysis.signals.recording import EXACT_SENSORS, Recording
 from controllers.grid_following.model import GRID_FOLLOWING
 from controllers.pll import toolchain
 from controllers.pll.design import default_design
-from harness.assessment.injection import assess_trial
 from harness.pll.files import design_text, load_design
 from harness.storage.capture_file import read_log
 from instruments.virtual import dsp as virtual_dsp
+from sequences.findings import Evidence
+from sequences.kinds.pll_trial.assessment import assess
 from tests.support.platforms import needs_compiler
 
 SAMPLES = Path(__file__).parents[1] / "data" / "pll"
@@ -221,6 +221,5 @@ def test_a_trial_on_a_stiff_grid_is_judged_by_its_current(tone_a, stray_a, verdi
     current = 60 * np.exp(50 * turns) + tone_a * np.exp(115 * turns) + stray_a * np.exp(124 * turns)
     samples = np.hstack([three_phases(311 * np.exp(50 * turns)), three_phases(current)])
     samples += np.random.default_rng(0).normal(0, 0.2, samples.shape)
-    step = SimpleNamespace(name="", settings={}, logs=(), recordings=lambda: [Recording("", 1e4, samples)])
-    folder = SimpleNamespace(provenance=SimpleNamespace(rating=GRID_FOLLOWING.rating))
-    assert assess_trial(folder, step).checks[0].verdict == verdict
+    evidence = Evidence("", GRID_FOLLOWING.rating, EXACT_SENSORS, [Recording("", 1e4, samples)])
+    assert assess(evidence).checks[0].verdict == verdict

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.errors import InputError
-from analysis.judging.codes import Code
 from analysis.settings import Settings
 from harness.configuration import builtin, toml_file
+from harness.configuration.code_file import read_code
 
 CLEAN = """name = "ours"
 source = "Lab rule 7"
@@ -34,10 +34,10 @@ hold_s = 0.1
 
 @pytest.fixture
 def load(tmp_path):
-    def saved_and_loaded(content, kind=Code):
+    def saved_and_loaded(content, kind=None):
         path = tmp_path / "ours.toml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return toml_file.load(kind, path)
+        return toml_file.load(kind, path) if kind else read_code(path)
 
     return saved_and_loaded
 
@@ -147,7 +147,7 @@ def test_any_typing_slip_is_read_or_refused_in_one_line(tmp_path_factory, place,
     path.write_text(CLEAN[:place] + typed + CLEAN[place + cut :], encoding="utf-8")
     message = ""
     try:
-        toml_file.load(Code, path)
+        read_code(path)
     except InputError as error:
         message = str(error)
     assert "\n" not in message

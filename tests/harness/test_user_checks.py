@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from analysis.errors import InputError
 from analysis.judging.checks import Measurement
 from harness.assessment import writing
 from harness.storage.journal import read_events
+from sequences.kinds import python
 from tests.support.served_bench import start_gridbench, wait_for, write_toml
 
 STEPS = """
@@ -121,7 +123,7 @@ def no_report(monkeypatch):
 
 
 def test_checks_that_hold_are_a_pass_and_are_journalled_and_shown(run, monkeypatch):
-    monkeypatch.setattr("harness.reports.plain_section.MOST_STEPS_DRAWN", 1)
+    monkeypatch.setattr(python, "KIND", replace(python.KIND, most_drawn=1))
     done = run("soak", "soak")
     check = done.json["checks"][-1]
     assert (done.status, done.json["verdict"], check["unit"]) == (0, "pass", "A")

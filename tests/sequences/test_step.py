@@ -8,7 +8,7 @@ from analysis.jump.measured import MeasuredJump
 from analysis.jump.transient import averaged
 from harness.configuration.code_file import load_code
 from harness.configuration.device_file import load_model
-from sequences.kinds.jump.procedure import JumpTest
+from sequences.kinds.jump.procedure import JumpLabels, JumpTest
 from tests.support.direct_rig import DirectRig
 
 PHASE, MAGNITUDE = load_code("ercot").requirements
@@ -27,7 +27,7 @@ PHASE, MAGNITUDE = load_code("ercot").requirements
 def test_it_jumps_only_behind_the_code_s_impedance(requirement, grid_pu, jumps):
     rig = DirectRig(load_model("gfm-strong"), grid_pu=grid_pu)
     details = JumpTest().run(rig, requirement)
-    assert (bool(rig.stimuli), bool(rig.recordings), "no_jump" not in details) == (jumps,) * 3
+    assert (bool(rig.stimuli), bool(rig.recordings), isinstance(details, JumpLabels)) == (jumps,) * 3
 
 
 def test_a_step_that_is_too_close_to_call_is_repeated_and_averaged():

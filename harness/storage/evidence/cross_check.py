@@ -1,16 +1,19 @@
 """For a run with no digests: whether its files agree on which run they belong to."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from analysis.errors import InputError
 from analysis.judging.codes import Code
 from harness.configuration import toml_file
+from harness.configuration.code_file import code_from
 from harness.storage.capture_file import read_provenance
 from harness.storage.evidence.audit import Change, Record
 from harness.storage.evidence.layout import INPUTS, JOURNAL, LOG_SUFFIX, MANIFEST, RUN_FORMAT_KEY
 from harness.storage.evidence.manifest import Manifest, StepEntry
 from instruments.roles import any_virtual
+from sequences.kinds import jump
 
 DIGESTS_REMOVED = Change(JOURNAL, "has lost the digests that the run was recorded with", "run")
 
@@ -48,10 +51,16 @@ def _capture(record: Record, name: str, expected: dict[str, Any]) -> Iterator[Ch
         yield Change(name, f"disagrees with {MANIFEST} on {', '.join(differing)}", "step")
 
 
+def _code(table: dict[str, Any], origin: Path) -> Code:
+    """Format 1 had no other requirements than jumps."""
+    return code_from(table, origin, lambda name: jump.KIND)
+
+
 def _limits(record: Record, steps: Sequence[StepEntry]) -> Iterator[Change]:
     inputs = record.folder / INPUTS
     try:
-        kept = [toml_file.load(Code, path) for path in inputs.glob("code-*.toml")]
+        kept = [_code(toml_file.read_table(path), path) for path in inputs.glob("code-*.toml")]
+        used = {_code(step.code, inputs) for step in steps if step.code}
         # A test under pytest has no sequence file.
         tables = [
             table for path in inputs.glob("sequence.toml") for table in toml_file.read_table(path)["steps"]
@@ -62,8 +71,7 @@ def _limits(record: Record, steps: Sequence[StepEntry]) -> Iterator[Change]:
         return
     # Of two code files with one name, format 1 kept only the last.
     overwritten = max(len(named) - len(kept), 0)
-    unknown = {step.code for step in steps if step.code and step.code not in kept}
-    if len(unknown) > overwritten or any(
-        step.requirement not in step.code.requirements for step in steps if step.code
+    if len(used - set(kept)) > overwritten or any(
+        step.requirement not in step.code["requirements"] for step in steps if step.code
     ):
         yield Change(MANIFEST, f"has other limits than the code files in {INPUTS}", "run")

@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import Field
 
 from analysis.errors import InputError
-from analysis.judging.codes import Code, JumpRequirement
 from analysis.rating import Rating
 from analysis.settings import Settings
 from analysis.signals.recording import SensorTolerances
@@ -36,11 +35,19 @@ class StepEntry(Settings):
 
     name: str
     kind: str
-    code: Code | None
-    requirement: JumpRequirement | None
+    # As plain tables, so that a run can be verified without its kinds of test.
+    code: dict[str, Any] | None
+    requirement: dict[str, Any] | None
     p_pu: float
     q_pu: float
     settings: dict[str, Any]
+
+
+class OwnKind(Settings):
+    """Where a run keeps a lab's own kind of test: a file among its inputs, and a name in that file."""
+
+    file: str = Field(pattern=r"^[\w-]+\.py$")
+    attribute: str
 
 
 class Manifest(Settings):
@@ -50,6 +57,7 @@ class Manifest(Settings):
     # Digests of the bench and of the sequence, which a resumed run has to match.
     fingerprints: dict[str, str]
     steps: tuple[StepEntry, ...]
+    own_kinds: dict[str, OwnKind] = Field(default_factory=dict)
 
 
 def read_manifest(folder: Path) -> Manifest:

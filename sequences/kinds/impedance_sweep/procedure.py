@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pydantic import Field, PositiveFloat
 
 from analysis.errors import InputError
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.codes import Requirement
 from instruments.roles import Role
 from sequences.live.injection import CLEARANCE_HZ, FADE_OUT_S, LONGEST_SILENCE_S, check_injection, injector
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
@@ -16,7 +16,7 @@ DEFAULT_AMPLITUDE_PU = 0.005
 _LEAST_CYCLES = 8
 
 
-class ImpedanceSweep(Procedure):
+class ImpedanceSweep(Procedure[Requirement]):
     """Each tone turns forwards and then backwards, which gives the two columns of the matrix."""
 
     roles: ClassVar[frozenset[Role]] = frozenset({"target"})
@@ -36,7 +36,7 @@ class ImpedanceSweep(Procedure):
         share = min(DEFAULT_AMPLITUDE_PU, facts.limits.perturbation_pu)
         return self.amplitude_a or share * facts.rating.peak_current_a
 
-    def plan(self, facts: BenchFacts, requirement: JumpRequirement | None) -> Plan:
+    def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
         for tone_hz in self.tones_hz:
             check_injection(facts, tone_hz, self._amplitude_a(facts))
             if abs(math.remainder(tone_hz, facts.rating.f0_hz)) < CLEARANCE_HZ:
@@ -51,7 +51,7 @@ class ImpedanceSweep(Procedure):
         count = 2 * len(set(self.tones_hz))
         return Plan(count * (self.settle_s + self.record_s) + FADE_OUT_S, count * self.record_s)
 
-    def run(self, rig: Rig, requirement: JumpRequirement | None) -> Mapping[str, Any]:
+    def run(self, rig: Rig, requirement: Requirement | None) -> Mapping[str, Any]:
         amplitude_a = self._amplitude_a(rig.facts)
         with injector(rig, self.plan(rig.facts, requirement).bench_time_s) as converter:
             for tone_hz in sorted(set(self.tones_hz)):

@@ -1,6 +1,6 @@
-"""The step test: one jump of the source's phase or magnitude, behind the code's impedance."""
+"""Makes the jump behind the code's impedance, and again while the result is too close to call."""
 
-from typing import Any
+from collections.abc import Iterator
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ from analysis.jump.measured import MeasuredJump
 from analysis.jump.transient import Jump, averaged
 from analysis.signals.recording import Recording
 from analysis.stimuli.stimulus import Stimulus
-from sequences.procedure import LONGEST_LEAD_IN_S, BenchFacts, Plan, Procedure, Rig
+from sequences.procedure import LONGEST_LEAD_IN_S, BenchFacts, Notes, Plan, Procedure, Rig
 
 # The way back is a fade, so the device takes one jump and not two.
 _RETURN = Stimulus(fade_s=0.4)
@@ -21,7 +21,19 @@ _RECOVERY_S = 0.9
 _OVERHEAD_S = 1.0  # The impedance is measured, and each stimulus waits in the output's queue.
 
 
-class JumpTest(Procedure):
+class JumpLabels(Notes):
+    kind: str  # phase or magnitude
+    jump: float
+    # R and X, as measured before the jump.
+    impedance_pu: tuple[float, float] | None
+
+
+class NoJump(Notes):
+    # Why the bench could not make it.
+    no_jump: str = ""
+
+
+class JumpTest(Procedure[JumpRequirement]):
     """The jump is the code's unless one is given."""
 
     phase_deg: float | None = Field(None, ge=-90, le=90)
@@ -57,32 +69,36 @@ class JumpTest(Procedure):
     def _most_jumps(self, requirement: JumpRequirement | None) -> int:
         return self.most_jumps if requirement else 1
 
-    def impedance_pu(self, requirement: JumpRequirement | None) -> complex:
-        return requirement.impedance_pu if requirement else 0j
+    def obstacles(self, plan: Plan, requirement: JumpRequirement) -> Iterator[str]:
+        longest_s = max(requirement.rise_s, requirement.hold_s or 0, requirement.settling_s or 0)
+        if self.after_s and self.after_s <= longest_s:
+            yield f"after_s has to be longer than the code's limit of {longest_s:g} s"
 
     def plan(self, facts: BenchFacts, requirement: JumpRequirement | None) -> Plan:
         count, recorded_s = self._most_jumps(requirement), self.before_s + self._after_s(requirement)
         bench_time_s = count * (recorded_s + _RECOVERY_S + _OVERHEAD_S)
         return Plan(bench_time_s, count * recorded_s, (self._stimulus(requirement), _RETURN))
 
-    def run(self, rig: Rig, requirement: JumpRequirement | None) -> dict[str, Any]:
+    def run(self, rig: Rig, requirement: JumpRequirement | None) -> JumpLabels | NoJump:
         found_pu, wanted_pu = rig.grid_impedance_pu(), self.impedance_pu(requirement)
         if requirement and found_pu is None:
-            return {"no_jump": "too little current flows to confirm the test impedance"}
+            return NoJump(no_jump="too little current flows to confirm the test impedance")
         if requirement and found_pu is not None and not impedance_matches(found_pu, wanted_pu):
             found, wanted = show_impedance(found_pu), show_impedance(wanted_pu)
-            return {"no_jump": f"the bench has {found} behind the device, and the code asks for {wanted}"}
-        labels = {
-            "kind": self.jump(requirement).kind,
-            "jump": self.jump(requirement).size,
-            "impedance_pu": None if found_pu is None else [found_pu.real, found_pu.imag],
-        }
+            return NoJump(no_jump=f"the bench has {found} behind the device, and the code asks for {wanted}")
+        jump, measured_pu = (
+            self.jump(requirement),
+            None if found_pu is None else (found_pu.real, found_pu.imag),
+        )
+        labels = JumpLabels(kind=jump.kind, jump=jump.size, impedance_pu=measured_pu)
         stimulus, after_s = self._stimulus(requirement), self._after_s(requirement)
         recordings = []
         for count in range(1, self._most_jumps(requirement) + 1):
             name = "jump" if count == 1 else f"jump-{count}"
             recordings.append(
-                rig.record(name, after_s, stimulus=stimulus, before_s=self.before_s, labels=labels)
+                rig.record(
+                    name, after_s, stimulus=stimulus, before_s=self.before_s, labels=labels.model_dump()
+                )
             )
             rig.play(_RETURN)
             rig.wait(_RECOVERY_S)

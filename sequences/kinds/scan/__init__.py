@@ -1,1 +1,8 @@
-"""The frequency scan."""
+"""The frequency scan. It is judged by the envelope that a jump's limits imply."""
+
+from analysis.judging.codes import JumpRequirement
+from sequences.kind import Kind
+from sequences.kinds.scan.assessment import assess
+from sequences.kinds.scan.procedure import Scan
+
+KIND = Kind("scan", Scan, assess, JumpRequirement, noun="scan", domain="frequency")

@@ -1,6 +1,6 @@
 """The frequency scan: adaptive, or a fixed pair of multi-sines, or one sine after another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Self
@@ -45,7 +45,7 @@ class _Pair:
     steady_s: float
 
 
-class Scan(Procedure):
+class Scan(Procedure[JumpRequirement]):
     """The range widens to bracket the code's band, and stops at the bench's bandwidth."""
 
     mode: Literal["adaptive", "fixed", "stepped"] = "adaptive"
@@ -108,6 +108,16 @@ class Scan(Procedure):
                 'mode = "stepped"'
             )
         return tones_hz
+
+    def impedance_pu(self, requirement: JumpRequirement | None) -> complex:
+        """The code's impedance is added by calculation."""
+        return 0j
+
+    def obstacles(self, plan: Plan, requirement: JumpRequirement) -> Iterator[str]:
+        if self.tones_hz and (envelope := envelope_of(requirement)):
+            start_hz, stop_hz = envelope.band_hz
+            if min(self.tones_hz) > start_hz or max(self.tones_hz) < stop_hz:
+                yield f"the tones do not cover the code's band, {start_hz:.3g} to {stop_hz:.3g} Hz"
 
     def _peak_pu(self, facts: BenchFacts) -> float:
         return self.amplitude_pu or facts.limits.perturbation_pu

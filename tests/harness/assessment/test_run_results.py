@@ -9,7 +9,7 @@ import pytest
 
 from harness import run_sequence
 from harness.assessment import assess_run, writing
-from harness.reports.compliance import render_report
+from harness.assessment.report import render_report
 from harness.storage.run_folder import RunFolder
 from tests.support.served_bench import virtual_bench_file, write_toml
 

@@ -1,0 +1,71 @@
+"""Which tests of a result judge each requirement of its codes, and which are missing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from analysis.judging.checks import Check, overall
+from analysis.judging.codes import Code, Requirement
+from harness.assessment.step import Assessment
+from sequences.findings import Prediction
+from sequences.kind import find_kind, kind_names
+
+
+@dataclass(frozen=True, eq=False)
+class Covered:
+    """One requirement, with the checks of each test that it needs, by that test's title."""
+
+    code: Code
+    requirement: Requirement
+    checks: dict[str, list[Check]]
+    steps: Sequence[Assessment]
+
+    @property
+    def missing(self) -> list[str]:
+        return [title for title, checks in self.checks.items() if not checks]
+
+    @property
+    def predicted(self) -> Prediction | None:
+        found = (
+            step.findings.prediction(self.code, self.requirement) for step in self.steps if step.findings
+        )
+        return next(filter(None, found), None)
+
+    @property
+    def disagreement(self) -> str | None:
+        verdicts = {title: overall(checks) for title, checks in self.checks.items()}
+        if not {"pass", "fail"} <= set(verdicts.values()):
+            return None
+        said = " and ".join(f"the {title} gives {verdict}" for title, verdict in verdicts.items())
+        return (
+            f"The domains disagree on {self.code.name} {self.requirement.title()}: {said}. "
+            f"The code's own limits are those of the {list(verdicts)[-1]}."
+        )
+
+
+def coverage(codes: Sequence[Code], steps: Sequence[Assessment]) -> Iterator[Covered]:
+    # A check made with `rig.check` names no requirement, so it never stands in for a code's test.
+    made: dict[tuple[str, str, str], list[Check]] = {}
+    for step in steps:
+        for check in step.checks:
+            made.setdefault((step.kind, check.code, check.requirement), []).append(check)
+    titles = {step.kind: step.of_kind.title for step in steps}
+    for code in codes:
+        for requirement in code.requirements:
+            for kind in set(requirement.tests) - set(titles):
+                titles[kind] = find_kind(kind).kind.title if kind in kind_names() else f"{kind} test"
+            checks = {
+                titles[kind]: made.get((kind, code.name, requirement.title(kind)), [])
+                for kind in requirement.tests
+            }
+            yield Covered(code, requirement, checks, steps)
+
+
+def gap(code: Code, covered: Sequence[Covered]) -> str | None:
+    missing = [
+        f"{' or '.join(each.missing)} of {each.requirement.title()}"
+        for each in covered
+        if each.code is code and each.missing
+    ]
+    return (
+        f"This covers only part of {code.name}: there is no {', and no '.join(missing)}." if missing else None
+    )

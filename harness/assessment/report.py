@@ -1,0 +1,51 @@
+"""A result as a page: the compliance report, and what a notebook shows."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from harness.reports.page import render
+from harness.reports.plots import Drawn, drawn
+from sequences.section import Part, Plot, Text
+
+if TYPE_CHECKING:
+    from harness.assessment.result import Result
+
+MOST_NOTEBOOK_PLOTS = 12
+
+
+def _sections(result: "Result") -> Iterator[list[Part | Drawn]]:
+    everything = [step.findings for step in result.steps if step.findings]
+    shown = Counter[tuple[str, str | None]]()
+    for step in result.steps:
+        try:
+            parts = list(step.findings.section(everything)) if step.findings else []
+            if any(isinstance(part, Plot) for part in parts):
+                shown[step.kind, step.verdict] += 1
+            if (most := step.of_kind.most_drawn) and shown[step.kind, step.verdict] > most:
+                note = Text(
+                    "The plots of this step are not drawn. Its captures are in the run folder.", "note"
+                )
+                parts = [*(part for part in parts if not isinstance(part, Plot)), note]
+            yield [drawn(part) if isinstance(part, Plot) else part for part in parts]
+        except Exception as error:
+            # A lab's own kind of test must not cost the run its report.
+            yield [Text(f"this step cannot be shown: {type(error).__name__}: {error}", "warning")]
+
+
+def render_report(result: "Result") -> str:
+    listed = {id(check) for each in result.coverage for checks in each.checks.values() for check in checks}
+    return render(
+        "compliance.html",
+        title=result.title,
+        virtual=result.virtual,
+        result=result,
+        other_checks=[check for check in result.checks if id(check) not in listed],
+        steps=list(zip(result.steps, _sections(result), strict=True)),
+    )
+
+
+def notebook_html(result: "Result") -> str:
+    steps = [(step.name, step.findings) for step in result.steps if step.findings]
+    plots = [(name, drawn(each.plots[0]).image) for name, each in steps[:MOST_NOTEBOOK_PLOTS] if each.plots]
+    return render("notebook.html", result=result, plots=plots, not_drawn=len(steps[MOST_NOTEBOOK_PLOTS:]))

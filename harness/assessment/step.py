@@ -1,0 +1,44 @@
+"""What became of one step of a run, or of one set of files."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from analysis.judging.checks import Check, Verdict, overall
+from harness.storage.run_folder import StepRecord
+from sequences.findings import Findings
+from sequences.kind import Kind
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """It has findings or a problem."""
+
+    name: str
+    of_kind: Kind
+    checks: tuple[Check, ...]
+    findings: Findings | None
+    problem: str = ""
+    record: StepRecord | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.of_kind.name
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return overall(self.checks)
+
+    def findings_dict(self) -> dict[str, Any]:
+        if self.findings is None:
+            return {}
+        figures = {name: figure.to_dict() for name, figure in self.findings.figures.items()}
+        return {**self.findings.to_dict(), "figures": figures}
+
+    def heading_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "status": self.record.status if self.record else "done",
+            "problem": self.problem or None,
+            "checks": self.checks,
+        }

@@ -1,0 +1,179 @@
+"""What a kind of test is given to assess, and what it gives back."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, Protocol
+
+from analysis.arrays import Floats
+from analysis.frequency.response import Response
+from analysis.judging.checks import Check, Domain, Verdict, finite, verdict_within
+from analysis.judging.codes import AnyRequirement, Code, Requirement
+from analysis.rating import Rating
+from analysis.reading import Reading
+from analysis.signals.recording import Recording, SensorTolerances
+from sequences.section import Part, Plot, Table, number, warnings
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A measured value with its 95 % interval. A time is infinite if its event never came."""
+
+    title: str
+    reading: Reading
+    unit: str
+
+    def to_dict(self) -> dict[str, Any]:
+        reading = self.reading
+        return {"value": reading.value, "low": reading.low, "high": reading.high, "unit": self.unit}
+
+    def shown(self, value: float) -> str:
+        return f"{value:z.4g} {self.unit}".rstrip()
+
+    def __str__(self) -> str:
+        if math.isinf(self.reading.value):
+            return f"over {self.shown(self.reading.low)}"
+        return self.shown(self.reading.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence(Generic[AnyRequirement]):
+    """All that was stored of one step, or the recordings of another tool."""
+
+    name: str
+    rating: Rating
+    tolerances: SensorTolerances
+    recordings: Sequence[Recording]
+    code: Code | None = None
+    requirement: AnyRequirement | None = None
+    # The procedure's fields, and what its `run` returned.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+    # Each as arrays by channel.
+    logs: Sequence[Mapping[str, Floats]] = ()
+
+    def judge(
+        self,
+        figure: Figure,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        *,
+        doubts: Sequence[str] = (),
+        domain: Domain = "time",
+    ) -> Check:
+        """Inconclusive if the figure's interval straddles a limit, or if there is any doubt."""
+        limits = {"at least": at_least, "at most": at_most}
+        wanted = [f"{words} {figure.shown(limit)}" for words, limit in limits.items() if limit is not None]
+        if not wanted:
+            raise ValueError(f"the check of {figure.title} has no limit")
+        reading, requirement = figure.reading, self.requirement
+        verdict = verdict_within(reading, at_least, at_most)
+        reason = f"{figure}, against {' and '.join(wanted)}"
+        if verdict == "inconclusive":
+            reason += f": its interval is {figure.shown(reading.low)} to {figure.shown(reading.high)}"
+        return Check(
+            self.code.name if self.code else self.name,
+            figure.title,
+            domain,
+            "inconclusive" if doubts else verdict,
+            margin_db=None,
+            worst_hz=None,
+            reason="; ".join([*doubts, reason]),
+            quantity=figure.title,
+            value=finite(reading.value),
+            low=finite(reading.low),
+            high=finite(reading.high),
+            at_least=at_least,
+            at_most=at_most,
+            unit=figure.unit,
+            requirement=requirement.title() if requirement else "",
+            clause=requirement.clause if requirement else "",
+        )
+
+
+class Prediction(Protocol):
+    """What one test says of another. It is never a verdict."""
+
+    @property
+    def would(self) -> Verdict: ...
+
+    @property
+    def summary(self) -> str: ...
+
+
+class Findings:
+    """What one step shows. A subclass may work each member out when it is first asked for."""
+
+    def __init__(
+        self,
+        checks: Sequence[Check] = (),
+        figures: Mapping[str, Figure] | None = None,
+        plots: Sequence[Plot] = (),
+        traces: Mapping[str, Floats] | None = None,
+        doubts: Sequence[str] = (),
+    ) -> None:
+        self.checks, self.plots, self.doubts = checks, plots, doubts
+        self.figures, self.traces = figures or {}, traces or {}
+        if len({len(column) for column in self.traces.values()}) > 1:
+            raise ValueError("the traces differ in length")
+
+    @cached_property
+    def checks(self) -> Sequence[Check]:
+        return ()
+
+    @cached_property
+    def figures(self) -> Mapping[str, Figure]:
+        return {}
+
+    @cached_property
+    def plots(self) -> Sequence[Plot]:
+        return ()
+
+    @cached_property
+    def traces(self) -> Mapping[str, Floats]:
+        """Columns of one length, for the exporter."""
+        return {}
+
+    @cached_property
+    def doubts(self) -> Sequence[str]:
+        return ()
+
+    @cached_property
+    def response(self) -> Response | None:
+        """Of a test that measures the device's frequency response, at its terminals."""
+        return None
+
+    @cached_property
+    def summary(self) -> str:
+        """A sentence for the terminal, where the checks do not say it all."""
+        return ""
+
+    def section(self, others: Sequence["Findings"]) -> Iterable[Part]:
+        """What the report shows under the step's heading. `others` are those of the whole run."""
+        return [*warnings(self.doubts), *self.plots, *self.figure_table()]
+
+    def figure_table(self) -> list[Table]:
+        rows = [
+            [each.title[:1].upper() + each.title[1:], str(each), _interval(each)]
+            for each in self.figures.values()
+        ]
+        return [Table(["", "Measured", "With its uncertainty"], rows)] if rows else []
+
+    def prediction(self, code: Code, requirement: Requirement) -> Prediction | None:
+        return None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its keys in result.json, beside `checks` and `figures`."""
+        return {"doubts": self.doubts}
+
+    def as_whole_result(self, name: str, kind: str) -> dict[str, Any] | None:
+        """The keys that name it when it also stands at the top of result.json. None if it never does."""
+        return {"kind": kind}
+
+
+def _interval(figure: Figure) -> str:
+    low, high = figure.reading.low, figure.reading.high
+    if math.isinf(high):
+        return f"over {number(low, unit=figure.unit)}"
+    return f"{number(low)} to {number(high, unit=figure.unit)}"
