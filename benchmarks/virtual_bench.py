@@ -6,7 +6,8 @@ import time
 import numpy as np
 
 from analysis.signals.frames import three_phases
-from analysis.stimuli.stimulus import Carrier, Stimulus, Tones
+from analysis.stimuli.carrier import Carrier
+from analysis.stimuli.stimulus import Stimulus, Tones
 from controllers.models.droop import DROOP
 from instruments.virtual.bench import VirtualBench, VirtualSettings
 from tests.support.virtual_drivers import RATING, virtual_drivers

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from analysis.stimuli.stimulus import Stimulus
+from analysis.stimuli.repertoire import EVERYTHING
+from analysis.stimuli.stages import Playable
 from instruments.errors import BenchFault
 from instruments.roles import Acquisition, Block, Output, Stream
 from instruments.synthesiser import Synthesiser
@@ -10,6 +11,8 @@ from instruments.synthesiser import Synthesiser
 
 class Pair:
     """The two share no clock and no trigger. The output is topped up after each block of the inputs."""
+
+    repertoire = EVERYTHING
 
     def __init__(self, output: Output, acquisition: Acquisition, f0_hz: float) -> None:
         self.free_running: Synthesiser | None = None
@@ -53,7 +56,7 @@ class Pair:
             with suppress(BenchFault):
                 self._acquisition.stop_stream()
 
-    def play(self, stimulus: Stimulus) -> range:
+    def play(self, stimulus: Playable) -> range:
         if (synthesiser := self.free_running) is None:
             raise BenchFault("the waveform output is not running")
         return synthesiser.play(stimulus)

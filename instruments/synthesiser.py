@@ -3,8 +3,8 @@
 import threading
 
 from analysis.arrays import Floats
-from analysis.signals.frames import three_phases
-from analysis.stimuli.stimulus import Carrier, Stimulus
+from analysis.stimuli.carrier import Carrier
+from analysis.stimuli.stages import Playable
 
 
 class Synthesiser:
@@ -15,7 +15,7 @@ class Synthesiser:
         self._nominal_step = self._step = input_rate_hz / output_rate_hz
         self._lock = threading.Lock()
 
-    def play(self, stimulus: Stimulus) -> range:
+    def play(self, stimulus: Playable) -> range:
         with self._lock:
             first = self._carrier.play(stimulus)
         return range(first, first + 1)
@@ -29,4 +29,4 @@ class Synthesiser:
     def next(self, count: int) -> Floats:
         """Per unit, with a column for each phase."""
         with self._lock:
-            return three_phases(self._carrier.next(count, self._step))
+            return self._carrier.next_phases(count, self._step)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
@@ -14,7 +14,8 @@ from analysis.judging.codes import AnyRequirement
 from analysis.rating import Rating
 from analysis.settings import Settings
 from analysis.signals.recording import Recording, SensorTolerances
-from analysis.stimuli.stimulus import Stimulus
+from analysis.stimuli.repertoire import STIMULI_ONLY, Repertoire
+from analysis.stimuli.stages import Playable
 from instruments.limits import Limits
 from instruments.roles import Role
 
@@ -31,6 +32,13 @@ class BenchFacts:
     limits: Limits
     tolerances: SensorTolerances
     sample_rate_hz: float
+    repertoire: Repertoire = STIMULI_ONLY
+
+
+class Capture(NamedTuple):
+    name: str
+    duration_s: float
+    labels: Mapping[str, Any]
 
 
 class Rig(Protocol):
@@ -42,7 +50,7 @@ class Rig(Protocol):
     @property
     def bench_time_s(self) -> float: ...
 
-    def play(self, stimulus: Stimulus) -> None:
+    def play(self, stimulus: Playable) -> None:
         """Queues a stimulus, which starts a fraction of a second later and lasts until the next."""
 
     def wait(self, duration_s: float) -> None:
@@ -53,11 +61,14 @@ class Rig(Protocol):
         name: str,
         duration_s: float,
         *,
-        stimulus: Stimulus | None = None,
+        stimulus: Playable | None = None,
         before_s: float = 0.0,
         labels: Mapping[str, Any] | None = None,
     ) -> Recording:
         """Stores a capture. With a stimulus, it has at least `before_s` before it and `duration_s` after."""
+
+    def record_in_turn(self, captures: Sequence[Capture], stimulus: Playable) -> list[Recording]:
+        """Stores captures that follow each other with no gap, from the start of the stimulus."""
 
     def log(
         self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
@@ -92,7 +103,7 @@ class Plan:
 
     bench_time_s: float
     recorded_s: float
-    stimuli: tuple[Stimulus, ...] = ()
+    stimuli: tuple[Playable, ...] = ()
 
 
 class Procedure(Settings, ABC, Generic[AnyRequirement]):

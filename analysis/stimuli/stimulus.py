@@ -1,4 +1,4 @@
-"""What the grid's voltage is asked to do, and the continuous carrier that does it."""
+"""A state of the grid's voltage, and the tones that may ride on it."""
 
 import math
 from dataclasses import dataclass
@@ -34,6 +34,27 @@ class Tones:
     frequency_hz: Floats
     magnitude_pu: Complexes
     angle_rad: Complexes
+
+    @classmethod
+    def from_table(cls, table: Floats) -> "Tones":
+        return cls(table[:, 0], table[:, 1] + 1j * table[:, 2], table[:, 3] + 1j * table[:, 4])
+
+    def table(self) -> Floats:
+        """A row for each tone: its frequency, then the real and imaginary parts of its two amplitudes."""
+        magnitude, angle = self.magnitude_pu, self.angle_rad
+        return np.column_stack([self.frequency_hz, magnitude.real, magnitude.imag, angle.real, angle.imag])
+
+    def snapshot(self) -> "Tones":
+        try:
+            hz, *amplitudes = np.broadcast_arrays(
+                np.atleast_1d(self.frequency_hz), self.magnitude_pu, self.angle_rad
+            )
+            magnitude_pu, angle_rad = np.array(amplitudes, complex).reshape(2, len(hz))
+            return Tones(hz.astype(float, casting="same_kind"), magnitude_pu, angle_rad)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                "Tones needs real frequencies, and one magnitude and one angle for each"
+            ) from error
 
     def at(self, time_s: Floats) -> tuple[Floats, Floats]:
         """The change of magnitude and of angle at each time."""
@@ -72,62 +93,18 @@ class Stimulus:
     angle_rad: float = 0.0
     tones: Tones | None = None
     fade_s: float = 0.2
+    # The next stimulus waits in the output's queue. This says that the extra time does no harm.
+    may_overrun: bool = False
 
     def snapshot(self) -> "Stimulus":
         """A copy that shares no array with its maker, so that what was checked is what is played."""
-        tones = self.tones
-        if tones:
-            try:
-                hz, *amplitudes = np.broadcast_arrays(
-                    np.atleast_1d(tones.frequency_hz), tones.magnitude_pu, tones.angle_rad
-                )
-                magnitude_pu, angle_rad = np.array(amplitudes, complex).reshape(2, len(hz))
-                tones = Tones(hz.astype(float, casting="same_kind"), magnitude_pu, angle_rad)
-            except (TypeError, ValueError) as error:
-                raise InputError(
-                    "Tones needs real frequencies, and one magnitude and one angle for each"
-                ) from error
-        return Stimulus(float(self.voltage_pu), float(self.angle_rad), tones, float(self.fade_s))
+        tones = self.tones.snapshot() if self.tones else None
+        return Stimulus(
+            float(self.voltage_pu), float(self.angle_rad), tones, float(self.fade_s), bool(self.may_overrun)
+        )
 
     def at(self, time_s: Floats) -> tuple[Floats, Floats]:
         """Magnitude and angle once the fade is over, by time since the start."""
         zero = np.zeros_like(time_s)
         magnitude_pu, angle_rad = self.tones.at(time_s) if self.tones else (zero, zero)
         return self.voltage_pu + magnitude_pu, self.angle_rad + angle_rad
-
-
-class Carrier:
-    """Makes the source's space vector, block after block. Each stimulus fades in as the last fades out."""
-
-    def __init__(self, f0_hz: float, sample_rate_hz: float) -> None:
-        self._f0_hz = f0_hz
-        self._sample_rate_hz = sample_rate_hz
-        self._playing: list[tuple[float, Stimulus]] = [(0, Stimulus(voltage_pu=0.0, fade_s=0.0))]
-        self.position: float = 0
-
-    def play(self, stimulus: Stimulus) -> int:
-        """Starts the stimulus at the next sample to be made, and returns that sample's index."""
-        self._playing.append((self.position, stimulus))
-        return round(self.position)
-
-    def next(self, count: int, step: float = 1) -> Complexes:
-        """The next samples, per unit, in the stationary frame. They are `step` sample times apart."""
-        index = self.position + step * np.arange(count)
-        magnitude_pu, angle_rad = np.zeros(count), np.zeros(count)
-        oldest_heard = 0
-        for order, (start, stimulus) in enumerate(self._playing):
-            elapsed_s = (index - start) / self._sample_rate_hz
-            progress = np.minimum(elapsed_s / stimulus.fade_s, 1) if stimulus.fade_s else np.ones(count)
-            share = (1 - np.cos(np.pi * progress)) / 2
-            change = np.zeros((1, 2))
-            if stimulus.tones:
-                change = stimulus.tones.sampled(elapsed_s[0], step / self._sample_rate_hz, count)
-            magnitude_pu += share * (stimulus.voltage_pu + change[:, 0] - magnitude_pu)
-            angle_rad += share * (stimulus.angle_rad + change[:, 1] - angle_rad)
-            if progress[-1] == 1:
-                oldest_heard = order
-        del self._playing[:oldest_heard]
-        self.position += step * count
-        turns = index * (self._f0_hz / self._sample_rate_hz) % 1
-        vector: Complexes = magnitude_pu * np.exp(1j * (2 * np.pi * turns + angle_rad))
-        return vector

@@ -12,6 +12,7 @@ from harness.benches.file import BenchDefinition
 from harness.runs.sequence_file import Sequence, Step
 from harness.storage.capture_file import SAMPLE_BYTES
 from instruments.errors import MissingRole
+from instruments.roles import repertoire_of
 from sequences.live.bench import Bench
 from sequences.live.current_check import FIRST_CURRENT_PU
 from sequences.live.session import NOMINAL
@@ -36,7 +37,9 @@ def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan
     bench = definition.build()
     definition.alarm_command()
     rate_hz = bench.acquisition.nominal_sample_rate_hz
-    facts = BenchFacts(bench.rating, bench.limits, definition.file.sensors, rate_hz)
+    facts = BenchFacts(
+        bench.rating, bench.limits, definition.file.sensors, rate_hz, repertoire_of(bench.waveform)
+    )
     try:
         check_stimulus(facts, NOMINAL, NOMINAL)
         check_dispatch(bench.limits, min(FIRST_CURRENT_PU, bench.limits.power_pu), 0.0)

@@ -13,7 +13,8 @@ from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.rating import Rating
 from analysis.settings import Settings
-from analysis.stimuli.stimulus import Stimulus
+from analysis.stimuli.repertoire import EVERYTHING
+from analysis.stimuli.stages import Playable
 from instruments.addresses import network_resource
 from instruments.errors import BenchFault
 from instruments.limits import Limits
@@ -45,6 +46,7 @@ class _Running:
 class NiDaq:
     settings_type: ClassVar[type[Settings]] = NiDaqSettings
     needs_operator: ClassVar[bool] = False
+    repertoire = EVERYTHING
 
     def __init__(self, settings: NiDaqSettings, rating: Rating, limits: Limits) -> None:
         settings.check_spans(rating, limits)
@@ -120,7 +122,7 @@ class NiDaq:
             finally:
                 clear(self._input_tasks)
 
-    def play(self, stimulus: Stimulus) -> range:
+    def play(self, stimulus: Playable) -> range:
         if (synthesiser := self._stream().synthesiser) is None:
             raise BenchFault("the DAQ's waveform output is not running")
         return synthesiser.play(stimulus)

@@ -33,6 +33,10 @@ class CaptureStream:
         self._poll_s = self.block / self.rate_hz / _POLLS_PER_BLOCK
         self._first_count = self._count = capture["triggerCount"]
         self._counter = capture["data"][-1, -1]
+        self._first_counter = int(self._counter) + 1
+
+    def counter_at(self, sample: int) -> int:
+        return (self._first_counter + sample) % COUNTER_MODULUS
 
     def samples_filled(self) -> int:
         """In whole buffers, read or not."""

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from analysis.errors import InputError
 from analysis.rating import Rating
 from analysis.settings import Settings
 from analysis.signals.recording import CHANNELS
+from analysis.stimuli.stages import Playable, stages_of
 from analysis.stimuli.stimulus import Stimulus
 from instruments.addresses import network_resource
 from instruments.durations import Timeout
@@ -24,16 +25,27 @@ from instruments.references import ReferenceSettings
 from instruments.roles import Block, Role, Stream
 from instruments.rt_box.capture import CaptureStream
 from instruments.rt_box.link import LinkSettings, Refused, RtBoxLink
-from instruments.rt_box.model import COUNTER_MODULUS, BlockPaths, Status, stimulus_values
+from instruments.rt_box.model import (
+    COUNTER_MODULUS,
+    REPERTOIRES,
+    BlockPaths,
+    Schedule,
+    Status,
+    program_values,
+    stimulus_values,
+)
 
-# How long after the call a stimulus may start. The model takes up to 64 steps to make its tones ready.
-_VALUE_LATENCY_S = 0.01
+# How long after the call the model may need. It takes a step for each tone, to make it ready.
+_VALUE_LATENCY_S = 0.015
+# A program is set to start this long after the buffer that is being filled, for the calls that send it.
+_SENDING_S = 0.1
 _POLL_S = 0.03
 
 
 class RtBoxSettings(LinkSettings, ReferenceSettings):
     # The executable that PLECS Coder built. Without it, the model that is on the box is used.
     model_file: Path | None = None
+    model_format: Literal[1, 2] = 1
     blocks: BlockPaths = BlockPaths()
     test_impedance: bool = True
     sample_rate_hz: float = Field(10_000.0, ge=1000, le=1e6)
@@ -53,9 +65,10 @@ class RtBox:
         self.roles = frozenset(roles if settings.test_impedance else roles - {"test_impedance"})
         self.nominal_sample_rate_hz = settings.sample_rate_hz
         self.reactive_kind, self.reactive_range_pu = settings.reactive_kind, settings.reactive_range_pu
+        self.repertoire = REPERTOIRES[settings.model_format]
         self._to_load = settings.model_file
         self._capture: CaptureStream | None = None
-        self._is_playing = False
+        self._is_playing = self._is_in_phase = False
         # The model still holds the last one that another process sent.
         self._serial = random.SystemRandom().randrange(COUNTER_MODULUS - 1)
 
@@ -139,7 +152,7 @@ class RtBox:
             self.zero_output()
         with self._needing_model():
             self._capture = capture = CaptureStream(self.link, self._paths.samples)
-        self._is_playing = with_waveform
+        self._is_playing, self._is_in_phase = with_waveform, False
         inputs = tuple(f"{self._paths.samples}[{signal}]" for signal in range(1, 7))
         return Stream(capture.rate_hz, CHANNELS, inputs, (1.0,) * 6, (math.inf,) * 6, (0.0,) * 6)
 
@@ -152,14 +165,34 @@ class RtBox:
     def stop_stream(self) -> None:
         self._capture, self._is_playing = None, False
 
-    def play(self, stimulus: Stimulus) -> range:
+    def play(self, stimulus: Playable) -> range:
         capture = self._stream()
         if not self._is_playing:
             raise self.link.fault("has not started its waveform output")
+        if self._settings.model_format > 1:
+            return self._schedule(stimulus, capture)
+        if not isinstance(stimulus, Stimulus):
+            raise self.link.fault("runs a model of format 1, which plays no program")
         earliest = capture.samples_filled()
         self._send(stimulus)
-        latency = round(_VALUE_LATENCY_S * capture.rate_hz)
-        return range(earliest, capture.samples_filled() + capture.block + latency)
+        return range(earliest, self._latest_start(capture))
+
+    def _schedule(self, played: Playable, capture: CaptureStream) -> range:
+        """The box tells its time only in whole buffers, so the start is named, past the one being filled."""
+        f0_hz, asked_s = self._rating.f0_hz, time.monotonic()
+        start = capture.samples_filled() + capture.block + round(_SENDING_S * capture.rate_hz)
+        # The first of a stream gives the carrier the phase that it would have on a DAQ.
+        turns = -1.0 if self._is_in_phase else start * f0_hz / capture.rate_hz % 1
+        schedule = Schedule(capture.counter_at(start), turns, stages_of(played, f0_hz))
+        self.link.set_value(self._paths.program, *program_values(schedule, self._next_serial()))
+        self._is_in_phase = True
+        was_in_time = time.monotonic() - asked_s < _SENDING_S - _VALUE_LATENCY_S
+        # One that comes late starts at once.
+        return range(start, start + 1 if was_in_time else max(start + 1, self._latest_start(capture)))
+
+    def _latest_start(self, capture: CaptureStream) -> int:
+        """Of what has just been sent."""
+        return capture.samples_filled() + capture.block + round(_VALUE_LATENCY_S * capture.rate_hz)
 
     def zero_output(self) -> None:
         self._is_playing = False
@@ -177,10 +210,17 @@ class RtBox:
         if self.link.model_state() != "running":
             self.link.start()
         found = self._wait_for_blocks()
-        needed = self._paths.model_dump(exclude=None if self._settings.test_impedance else {"impedance"})
+        wanted_format = self._settings.model_format
+        optional = {"impedance": self._settings.test_impedance, "program": wanted_format > 1}
+        needed = self._paths.model_dump(exclude={name for name, is_used in optional.items() if not is_used})
         if missing := [path for path in needed.values() if path not in found]:
             raise self.link.fault(
                 f"runs a model without {', '.join(missing)}; it has {', '.join(sorted(found))}"
+            )
+        if wanted_format > 1 and (found_format := self._read_status().model_format) != wanted_format:
+            raise self.link.fault(
+                f"runs a model of format {found_format}, by the sixth signal of {self._paths.status}, and "
+                f"the bench file has model_format = {wanted_format}"
             )
 
     def _wait_for_blocks(self) -> set[str]:
@@ -211,9 +251,13 @@ class RtBox:
         found = self.link.blocks()
         return bool(found & set(self._paths.model_dump().values()) if self._to_load else found)
 
-    def _send(self, stimulus: Stimulus) -> None:
+    def _next_serial(self) -> int:
         self._serial = self._serial % (COUNTER_MODULUS - 1) + 1
-        self.link.set_value(self._paths.stimulus, *stimulus_values(stimulus, self._serial))
+        return self._serial
+
+    def _send(self, stimulus: Stimulus) -> None:
+        """It starts at once, and ends any program."""
+        self.link.set_value(self._paths.stimulus, *stimulus_values(stimulus, self._next_serial()))
 
     def _switch(self, name: str, on: bool) -> None:
         """A model that is not running has everything off. Switching off gets a second try."""
@@ -246,9 +290,13 @@ class RtBox:
                 if time.monotonic() > deadline_s:
                     raise self.link.fault(f"never fills {self._paths.status}; it must capture continuously")
                 time.sleep(_POLL_S)
-        if len(rows[-1]) != len(Status._fields):
-            raise self.link.fault(f"must capture {', '.join(Status._fields)} in {self._paths.status}")
-        return Status(*(bool(value > 0.5) for value in rows[-1]))
+        flags = Status._fields[:-1]
+        if len(rows[-1]) not in (len(flags), len(Status._fields)):
+            raise self.link.fault(f"must capture {', '.join(flags)} in {self._paths.status}")
+        return Status(
+            *[value > 0.5 for value in rows[-1][: len(flags)].tolist()],
+            *rows[-1][len(flags) :].astype(int).tolist(),
+        )
 
     def _stream(self) -> CaptureStream:
         capture = self._capture

@@ -15,10 +15,16 @@ import numpy as np
 
 from analysis.arrays import Floats
 from analysis.rating import Rating
-from analysis.signals.frames import three_phases
-from analysis.stimuli.stimulus import Carrier
+from analysis.stimuli.carrier import Carrier
 from instruments.roles import VIRTUAL_MARK
-from instruments.rt_box.model import COUNTER_MODULUS, STIMULUS_WIDTH, BlockPaths, stimulus_from_values
+from instruments.rt_box.model import (
+    COUNTER_MODULUS,
+    PROGRAM_WIDTH,
+    STIMULUS_WIDTH,
+    BlockPaths,
+    schedule_from_values,
+    stimulus_from_values,
+)
 from instruments.virtual.loopback import LoopbackServer
 from instruments.virtual.overlapped import Overlapped
 from instruments.virtual.plant import Plant
@@ -53,6 +59,7 @@ class _Run:
     carrier: Carrier
     has_blocks: bool = False
     serial: float = 0.0
+    program_serial: float = 0.0
     filling: Floats = field(default_factory=lambda: np.empty((0, 7)))
     filled: int = 0
     to_lose: int = 0
@@ -81,6 +88,9 @@ class RtBoxStandIn:
             _PATHS.impedance: (2, self._set_impedance),
             _PATHS.stimulus: (STIMULUS_WIDTH, self._set_stimulus),
         }
+        self.model_format: int = settings.rt_box_model_format
+        if self.model_format > 1:
+            self._inputs[_PATHS.program] = (PROGRAM_WIDTH, self._set_program)
         self.methods: dict[str, Callable[..., Any]] = {
             "hostname": lambda: f"rtbox-{VIRTUAL_MARK}",
             "serials": lambda: {"rtboxType": f"RT Box {self.generation}", "firmwareVersion": "3.0.3"},
@@ -116,7 +126,7 @@ class RtBoxStandIn:
             return
         run = self._run  # A fault that is due may replace it while the plant advances.
         counter = (run.carrier.position + np.arange(count)) % COUNTER_MODULUS
-        sensors_pu = self._plant.advance(three_phases(run.carrier.next(count)).T)
+        sensors_pu = self._plant.advance(run.carrier.next_phases(count).T)
         run.filling = np.vstack([run.filling, np.column_stack([sensors_pu.T * self._units, counter])])
         while len(run.filling) >= self._block:
             full, run.filling = np.split(run.filling, [self._block])
@@ -249,6 +259,15 @@ class RtBoxStandIn:
             if not stimulus.fade_s and not stimulus.voltage_pu:
                 self._plant.reference_pu = np.zeros(3)  # A box that nobody reads would not stand still.
 
+    def _set_program(self, *values: float) -> None:
+        run = self._run
+        if values[0] == values[-1] != run.program_serial and values[1] == self.model_format:
+            run.program_serial, schedule = values[0], schedule_from_values(values)
+            ahead = (schedule.start_count - run.carrier.position) % COUNTER_MODULUS
+            start = run.carrier.position + (ahead if ahead <= COUNTER_MODULUS / 2 else 0)
+            turns = schedule.carrier_turns - start * self._rating.f0_hz / self._plant.sample_rate_hz
+            run.carrier.timeline.place(start, schedule.stages, turns if schedule.carrier_turns >= 0 else None)
+
     def _capture(self, path: str, *, fetch: bool) -> tuple[int, Floats]:
         self._check_running()
         plant = self._plant
@@ -259,7 +278,8 @@ class RtBoxStandIn:
             return self._run.full_count, self._run.full
         self._run.status_count += 1
         flags = (plant.relay_closed, plant.contactor_closed, plant.device_running, plant.synchronised)
-        return self._run.status_count, np.array([[*flags, bool(plant.trips)]], float)
+        model_format = [self.model_format] if self.model_format > 1 else []
+        return self._run.status_count, np.array([[*flags, bool(plant.trips), *model_format]], float)
 
     def _capture_data(self, path: str) -> dict[str, Any]:
         count, data = self._capture(path, fetch=True)

@@ -24,6 +24,7 @@ class VirtualSettings(StartUp):
     modbus_framing: Literal["tcp", "rtu"] = "tcp"
     sunspec: SunSpecStandInSettings = SunSpecStandInSettings()
     rt_box_generation: Literal[1, 2, 3] = 2
+    rt_box_model_format: Literal[1, 2] = 2
     seed: NonNegativeInt = 1
     realtime: bool = False
     sample_rate_hz: float = Field(10_000.0, ge=1000, le=1e6)

@@ -40,6 +40,7 @@ def instrument_tables(
     if settings.kind == "controller":
         box = {"driver": "rt-box", "address": HOST, "port": port("rt-box"), **timeout, **references}
         box |= {"sample_rate_hz": settings.sample_rate_hz}
+        box["model_format"] = settings.rt_box_model_format
         return {"rt-box": box | {"test_impedance": bool(settings.test_impedances_pu)}}
 
     wiring = Sizing.sized_for(rating, limits)

@@ -2,11 +2,10 @@
 
 import math
 
-from analysis.stimuli.stimulus import Stimulus
 from instruments.errors import BenchFault
 from sequences.live.current_check import FIRST_CURRENT_PU, check_current_sensors
 from sequences.live.sensitivity import PowerAnswer, Sensitivity
-from sequences.live.session import NOMINAL, Phasors, Session
+from sequences.live.session import Phasors, Session
 from sequences.live.setpoints import check_dispatch
 from sequences.live.steering import NotReached, Steering
 from sequences.live.trim import FOLLOWING_PU, Trim
@@ -72,13 +71,7 @@ class Dispatcher:
         self._session.finish_fade()
 
     def begin_to_quieten(self) -> None:
-        session = self._session
-        if session.stimulus is not NOMINAL:
-            if session.stimulus.angle_rad:
-                # Slowly enough to stay a small change of frequency.
-                fade_s = max(abs(session.stimulus.angle_rad) * 2, NOMINAL.fade_s)
-                session.play(Stimulus(fade_s=fade_s))
-            session.play(NOMINAL)
+        self._session.return_to_nominal()
 
     def unload(self) -> None:
         """Back to no load along a straight line, at the device's pace, which keeps a weak one in step."""

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from analysis.arrays import Floats
-from analysis.stimuli.stimulus import Stimulus
+from analysis.stimuli.stages import Playable
 from instruments.errors import BenchFault
 from instruments.roles import Acquisition, Block
 
@@ -26,7 +26,7 @@ class Pump:
     def __init__(
         self,
         acquisition: Acquisition,
-        play: Callable[[Stimulus], range],
+        play: Callable[[Playable], range],
         inspect: Callable[[Floats], None],
         on_fault: Callable[[BaseException], None],
     ) -> None:
@@ -37,7 +37,7 @@ class Pump:
         self._changed = threading.Condition()
         self._wanted = 0
         self._kept: deque[Block] | None = None
-        self._to_play: deque[tuple[Stimulus, Future[range]]] = deque()
+        self._to_play: deque[tuple[Playable, Future[range]]] = deque()
         self._fault: BaseException | None = None
         self._thread = threading.Thread(target=self._run, name="gridbench pump", daemon=True)
 
@@ -53,7 +53,7 @@ class Pump:
         if self._thread.is_alive() and wait_s:
             self._thread.join(wait_s)
 
-    def play(self, stimulus: Stimulus) -> range:
+    def play(self, stimulus: Playable) -> range:
         started: Future[range] = Future()
         with self._changed:
             self._to_play.append((stimulus, started))

@@ -14,16 +14,18 @@ from analysis.errors import InputError
 from analysis.judging.checks import Measurement
 from analysis.signals.frames import PHASE_AXES
 from analysis.signals.recording import Recording, SensorTolerances
+from analysis.stimuli.played import played_labels
+from analysis.stimuli.stages import Playable, Timed
 from analysis.stimuli.stimulus import Stimulus
 from instruments.errors import Tripped
-from instruments.roles import Role, Stream
+from instruments.roles import Role, Stream, repertoire_of
 from sequences.live.bench import Bench
 from sequences.live.limit_watch import LimitWatch, window_samples
 from sequences.live.pump import Pump
-from sequences.live.setpoints import SHORTEST_FADE_S, check_stimulus
+from sequences.live.setpoints import SHORTEST_FADE_S, check_held, check_stimulus
 from sequences.live.supervisor import Supervisor
 from sequences.live.timing import Timing
-from sequences.procedure import LONGEST_CAPTURE_S, LONGEST_LEAD_IN_S, BenchFacts
+from sequences.procedure import LONGEST_CAPTURE_S, LONGEST_LEAD_IN_S, BenchFacts, Capture
 
 NOMINAL = Stimulus()
 # With less current, the drop across the grid is lost in the sensors' errors.
@@ -84,12 +86,19 @@ class Session:
     ) -> None:
         self.bench, self.supervisor = bench, supervisor
         self.on_progress: Callable[[float], None] = lambda bench_time_s: None
+        # The state that the source is in, or that it comes to after the program in `_timed`.
         self.stimulus = Stimulus(voltage_pu=0.0)
+        self._timed: Timed | None = None
+        # Of what was last played, in samples: where it may start, how long it was queued, where it stops
+        # changing, and where the step's last wait or capture ended.
         self.starts = range(1)
+        self._queued = self._steady_at = self._asked_until = 0
         self.open_circuit_pu = 0j
         self._recorder = recorder
         self._stream = bench.acquisition.start_stream(with_waveform=True)
-        self.facts = BenchFacts(bench.rating, bench.limits, tolerances, self._stream.sample_rate_hz)
+        self.facts = BenchFacts(
+            bench.rating, bench.limits, tolerances, self._stream.sample_rate_hz, repertoire_of(bench.waveform)
+        )
         self.watch = LimitWatch(bench.rating, bench.limits, self._stream)
         self.timing = Timing(bench.waveform, bench.rating, self._stream)
         self._pump = Pump(bench.acquisition, self.timing.play, self._inspect, supervisor.trip)
@@ -108,24 +117,44 @@ class Session:
         # A stopped converter cannot inject, and its telemetry is wanted after a fault.
         return driver if role == "target" else LentDriver(driver, self.supervisor)
 
-    def play(self, stimulus: Stimulus) -> None:
+    def play(self, stimulus: Playable) -> None:
         self.play_unchecked(self._admit(stimulus))
 
-    def _admit(self, stimulus: Stimulus) -> Stimulus:
+    def return_to_nominal(self) -> None:
+        """After a step, which may have left anything playing. A program returns by itself."""
+        if self.stimulus is not NOMINAL:
+            self._asked_until = 0
+            # Slowly enough to stay a small change of frequency.
+            self.play(Stimulus(fade_s=max(abs(self.stimulus.angle_rad) * 2, NOMINAL.fade_s)))
+            self.stimulus = NOMINAL
+
+    def _admit(self, stimulus: Playable, lead_in: int = 0) -> Playable:
+        if not isinstance(stimulus, Playable):
+            raise InputError(f"a rig plays a Stimulus, a Program or a Playback, not {stimulus!r:.60}")
         stimulus = stimulus.snapshot()
         check_stimulus(self.facts, stimulus, self.stimulus)
+        if self._asked_until > self.starts[-1]:
+            next_start = max(self._pump.position, self._steady_at) + lead_in + self._queued
+            asked, held = self._asked_until - self.starts[-1], next_start - self.starts[-1]
+            check_held(self.stimulus, asked / self.facts.sample_rate_hz, held / self.facts.sample_rate_hz)
         # What is allowed is a change from a steady state, not one change on top of another.
         self.finish_fade()
         return stimulus
 
     def finish_fade(self) -> None:
-        with self.supervisor.working():
-            self._pump.wait_until(self.starts[-1] + self._count(max(self.stimulus.fade_s, SHORTEST_FADE_S)))
+        """Waits until the source is steady, which for a program is after its end."""
+        self._wait_until(self._steady_at)
 
-    def play_unchecked(self, stimulus: Stimulus) -> None:
-        """For the power-up, which has to pass through low voltage."""
+    def play_unchecked(self, stimulus: Playable) -> None:
+        """For the power-up, which has to pass through low voltage. It cuts a program short."""
         with self.supervisor.working():
-            self.starts, self.stimulus = self._pump.play(stimulus), stimulus
+            self.starts = self._pump.play(stimulus)
+        self._queued, self._asked_until = self.starts[-1] - self._pump.position, 0
+        if isinstance(stimulus, Stimulus):
+            self.stimulus, self._timed, changing_s = stimulus, None, stimulus.fade_s
+        else:
+            self.stimulus, self._timed, changing_s = NOMINAL, stimulus, stimulus.duration_s
+        self._steady_at = self.starts[-1] + self._count(max(changing_s, SHORTEST_FADE_S))
 
     def play_and_measure_delay(self, jump: Stimulus) -> None:
         """From zero volts. An output that does not know its starting sample allows no such measurement."""
@@ -135,7 +164,10 @@ class Session:
                 self.timing.measure_delay(self._pump.take, kept_from, self.starts[0], jump.voltage_pu)
 
     def wait(self, duration_s: float) -> None:
-        end = max(self._pump.position, self.starts[-1]) + self._count(duration_s)
+        self._asked_until = max(self._pump.position, self.starts[-1]) + self._count(duration_s)
+        self._wait_until(self._asked_until)
+
+    def _wait_until(self, end: int) -> None:
         with self.supervisor.working():
             while self._pump.position < end:
                 self._pump.wait_until(min(end, self._pump.position + self._count(1.0)))
@@ -146,32 +178,48 @@ class Session:
         name: str,
         duration_s: float,
         *,
-        stimulus: Stimulus | None = None,
+        stimulus: Playable | None = None,
         before_s: float = 0.0,
         labels: Mapping[str, Any] | None = None,
     ) -> Recording:
-        count, before = self._count(duration_s), self._count(before_s)
+        return self.record_in_turn([Capture(name, duration_s, labels or {})], stimulus, before_s)[0]
+
+    def record_in_turn(
+        self, captures: Sequence[Capture], stimulus: Playable | None = None, before_s: float = 0.0
+    ) -> list[Recording]:
+        before = self._count(before_s)
         if before_s > LONGEST_LEAD_IN_S:
             raise InputError(f"a capture starts at most {LONGEST_LEAD_IN_S:g} s before its stimulus")
-        if not count:
-            raise InputError(f"a capture of {duration_s:g} s would hold no sample")
+        for capture in captures:
+            if not self._count(capture.duration_s):
+                raise InputError(f"a capture of {capture.duration_s:g} s would hold no sample")
+        recordings, elapsed_s = [], 0.0
         with self.supervisor.working():
             if stimulus is not None:
-                stimulus = self._admit(stimulus)
+                stimulus = self._admit(stimulus, before)
             with self._pump.keeping() as kept_from:
                 if stimulus is None:
-                    first = max(kept_from, self.starts[-1])
-                    end = first + count
+                    first = origin = max(kept_from, self.starts[-1])
                 else:
                     self._pump.wait_until(kept_from + before)
                     self.play_unchecked(stimulus)
-                    first, end = max(self.starts[0] - before, kept_from), self.starts[-1] + count
-                start_s = first / self.facts.sample_rate_hz
-                with self._recorder.capture(name, self._stream, end - first, start_s, labels or {}) as store:
-                    for rows in self._pump.take(first, end):
-                        store(rows)
-                        self.on_progress(self.bench_time_s)
+                    first, origin = max(self.starts[0] - before, kept_from), self.starts[-1]
+                for capture in captures:
+                    elapsed_s += capture.duration_s
+                    self._asked_until = origin + self._count(elapsed_s)
+                    recordings.append(self._store(capture, first, self._asked_until))
+                    first = self._asked_until
             self.verify()
+        return recordings
+
+    def _store(self, capture: Capture, first: int, end: int) -> Recording:
+        labels, start_s = dict(capture.labels), first / self.facts.sample_rate_hz
+        if self._timed and first < self._steady_at:
+            labels |= played_labels(self._timed, range(self.starts.start - first, self.starts.stop - first))
+        with self._recorder.capture(capture.name, self._stream, end - first, start_s, labels) as store:
+            for rows in self._pump.take(first, end):
+                store(rows)
+                self.on_progress(self.bench_time_s)
         return self._recorder.last_recording()
 
     def log(
@@ -214,6 +262,7 @@ class Session:
         return Phasors(phasors[:3], phasors[3:])
 
     def grid_impedance_pu(self) -> complex | None:
+        self.finish_fade()
         measured = self.measure(windows=2)
         if abs(measured.current) < LEAST_CURRENT_PU:
             return None

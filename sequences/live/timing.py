@@ -1,6 +1,7 @@
 """Relates the waveform's time to the samples of the inputs: the delay between them, and its drift."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -11,10 +12,10 @@ from analysis.arrays import Complexes, Floats
 from analysis.rating import Rating
 from analysis.signals.frames import PHASE_AXES, space_vector
 from analysis.signals.recording import CHANNELS
-from analysis.stimuli.stimulus import Stimulus
+from analysis.stimuli.carrier import Placed, Timeline
+from analysis.stimuli.stages import Playable, stages_of
 from instruments.errors import BenchFault
-from instruments.roles import Stream, Waveform
-from instruments.synthesiser import Synthesiser
+from instruments.roles import MayRunFree, Stream, Waveform
 from sequences.live.drift import DriftFilter
 from sequences.live.limit_watch import per_unit, window_samples
 
@@ -26,11 +27,6 @@ _SEEN_SHARE = 0.25
 _LEAST_VOLTAGE_PU = 0.05
 # An amplifier's gain and phase may not be the same at levels this far apart.
 _OTHER_LEVEL_PU = 0.3
-
-
-class _Played(NamedTuple):
-    start: int  # in samples of the inputs
-    stimulus: Stimulus
 
 
 class _Pace(NamedTuple):
@@ -53,10 +49,10 @@ class Timing:
         self._waveform, self._rating, self._stream = waveform, rating, stream
         self._rate_hz = stream.sample_rate_hz
         self._window = window_samples(rating, self._rate_hz)
-        offered = getattr(waveform, "free_running", None)
-        self._free_running = offered if isinstance(offered, Synthesiser) else None
+        self._free_running = waveform.free_running if isinstance(waveform, MayRunFree) else None
         self._filter: DriftFilter | None = None
-        self._played = deque([_Played(0, Stimulus(voltage_pu=0.0))])
+        # What was played, as it reaches the inputs. The lock is for `phasors`.
+        self._timeline, self._lock = Timeline(self._rate_hz), threading.Lock()
         self._paces = deque([_Pace(0.0, 0.0, 0.0)])
         self._seen = 0
         self._waiting = np.empty((0, len(stream.channels)))
@@ -87,16 +83,20 @@ class Timing:
             )
         return lines
 
-    def play(self, stimulus: Stimulus) -> range:
+    def play(self, stimulus: Playable) -> range:
         """The samples of the inputs at one of which it shows."""
         starts, delay = self._waveform.play(stimulus), round(self.delay_s * self._rate_hz)
-        if self.has_own_clock:
-            self._played.append(_Played(starts[0] + delay, stimulus))
+        with self._lock:
+            if self._filter is None:
+                self._timeline.forget_before(self._seen)
+            self._timeline.place(starts[0] + delay, stages_of(stimulus, self._rating.f0_hz))
         return range(starts.start + delay, starts.stop + delay)
 
     def phasors(self, raw: Floats, first: int) -> Complexes:
         """Each channel's fundamental over these rows, per unit, against the carrier as it arrives."""
-        return self._fundamentals(raw, first, self.delay_s)
+        with self._lock:
+            turns = self._timeline.turns_at(first + (len(raw) - 1) / 2)
+        return np.asarray(self._fundamentals(raw, first, self.delay_s) * np.exp(-2j * np.pi * turns))
 
     def measure_delay(
         self, take: Callable[[int, int], Iterator[Floats]], first: int, start: int, to_pu: float
@@ -139,21 +139,31 @@ class Timing:
         self._waiting = np.concatenate([self._waiting, raw])
         while len(self._waiting) >= self._window:
             first = self._seen - len(self._waiting)
-            while len(self._played) > 1 and self._played[1].start < first + self._window:
-                if (
-                    abs(self._played.popleft().stimulus.voltage_pu - self._played[0].stimulus.voltage_pu)
-                    > _OTHER_LEVEL_PU
-                ):
-                    drift.doubt_source()
-            played = self._played[0]
-            fading = played.start + math.ceil(played.stimulus.fade_s * self._rate_hz) - first
-            if fading > 0:
-                self._waiting = self._waiting[fading:]
+            with self._lock:
+                unsteady = self._unsteady_samples(drift, first)
+            if unsteady:
+                self._waiting = self._waiting[unsteady:]
             else:
                 window, self._waiting = np.split(self._waiting, [self._window])
-                self._track(drift, window, first, played)
+                self._track(drift, window, first, self._timeline.placed[0])
 
-    def _track(self, drift: DriftFilter, raw: Floats, first: int, played: _Played) -> None:
+    def _unsteady_samples(self, drift: DriftFilter, first: int) -> int:
+        """How many to pass over before a window that can be trusted. The pace stays as it is meanwhile.
+
+        V = E + Z I holds for a balanced voltage at f0. Anywhere else its error would be taken for drift.
+        """
+        placed = self._timeline.placed
+        while len(placed) > 1 and placed[1].start <= first:
+            if abs(placed.popleft().stage.voltage_pu - placed[0].stage.voltage_pu).max() > _OTHER_LEVEL_PU:
+                drift.doubt_source()
+        start, stage = placed[0]
+        if len(placed) > 1 and placed[1].start < first + self._window:
+            return math.ceil(placed[1].start) - first
+        if not (stage.is_balanced and stage.is_at_f0):
+            return self._window
+        return min(max(math.ceil(start + stage.fade_s * self._rate_hz) - first, 0), self._window)
+
+    def _track(self, drift: DriftFilter, raw: Floats, first: int, played: Placed) -> None:
         middle = first + (len(raw) - 1) / 2
         position = middle - self.delay_s * self._rate_hz
         while len(self._paces) > 1 and self._paces[1].position <= position:
@@ -170,14 +180,14 @@ class Timing:
         self.delay_s = drift.delay_s + drift.drift * self._unfollowed_s
         self._pace(drift.drift)
 
-    def _mean_command(self, played: _Played, first: int) -> complex:
-        stimulus, change = played.stimulus, np.zeros((1, 2))
-        if stimulus.tones:
-            change = stimulus.tones.sampled(
+    def _mean_command(self, played: Placed, first: int) -> complex:
+        stage, change = played.stage, np.zeros((1, 2))
+        if stage.tones:
+            change = stage.tones.sampled(
                 (first - played.start) / self._rate_hz, 1 / self._rate_hz, self._window
             )
-        turned = np.exp(1j * (stimulus.angle_rad + change[:, 1]))
-        return complex(np.mean((stimulus.voltage_pu + change[:, 0]) * turned))
+        turned = np.exp(1j * (2 * np.pi * stage.turns + stage.angle_rad + change[:, 1]))
+        return complex(np.mean((stage.voltage_pu + change[:, 0]) * turned))
 
     def _pace(self, drift: float) -> None:
         """Makes the output keep the inputs' time, so that carrier and tones have their frequencies."""

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from analysis.errors import InputError
 from analysis.signals.exponentials import energies, overlaps, project, synthesise
+from analysis.stimuli.carrier import Carrier
 from analysis.stimuli.excitation import choose_tones, joint_experiments, separate_experiments
-from analysis.stimuli.stimulus import Carrier, Stimulus, Tones, common_period_s
+from analysis.stimuli.stimulus import Stimulus, Tones, common_period_s
 
 TONES_HZ = choose_tones(1, 100, 30, 60)
 TIME_S = np.arange(0, 3, 1e-4)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from analysis.errors import InputError
 from analysis.signals.frames import space_vector
+from analysis.stimuli.program import Program, Segment
 from analysis.stimuli.stimulus import MAX_TONES, Stimulus, Tones
 from instruments.errors import BenchFault
 from instruments.limits import Limits
@@ -33,16 +34,40 @@ def tones(count, seed=0):
     return Tones(10.0 * np.arange(1, count + 1), *amplitudes)
 
 
-def test_a_stimulus_starts_within_the_range_and_keeps_its_tones(drivers):
-    drivers.energise()
+def test_on_a_model_of_format_1_a_stimulus_starts_within_the_range_and_keeps_its_tones():
     stimulus = Stimulus(0.9, 0.1, tones(3), fade_s=0)
-    start = drivers.waveform.play(stimulus)
-    block = drivers.acquisition.read_block()
+    with virtual_drivers(kind="controller", rt_box_model_format=1, **IDEAL) as drivers:
+        drivers.energise()
+        start = drivers.waveform.play(stimulus)
+        block = drivers.acquisition.read_block()
+        with pytest.raises(BenchFault, match="format 1, which plays no program"):
+            drivers.waveform.play(Program([Segment(0.1)]))
     magnitude = np.abs(space_vector(block.raw[:, :3])) / 326.6
     assert block.first + np.argmax(magnitude < 0.95) in start
     # The amplifier's lag takes 0.07 % at 60 Hz.
     expected = 0.9993 * stimulus.at(np.arange(50, 1000) / 1e4 - 5.5e-4)[0]
     assert magnitude[50:] == pytest.approx(expected, abs=3e-4)
+
+
+def test_a_model_of_another_format_is_refused_before_anything_is_on(drivers):
+    drivers.bench.rt_box.model_format = 3
+    with pytest.raises(BenchFault, match=r"model of format 3.*model_format = 2"):
+        drivers.source.prepare_source()
+
+
+def test_a_program_that_may_have_come_late_claims_no_exact_start(drivers):
+    drivers.energise()
+    box = drivers.bench.rt_box
+    set_value = box.methods["setProgrammableValue"]
+
+    def late(path, values):
+        box.advance(3000)
+        time.sleep(0.1)
+        set_value(path, values)
+
+    box.methods["setProgrammableValue"] = late
+    starts = drivers.waveform.play(Program([Segment(0.1, 0.9)]))
+    assert len(starts) > 2000
 
 
 def test_more_tones_than_the_model_takes_are_refused(drivers):

@@ -11,7 +11,8 @@ from analysis.errors import InputError
 from analysis.judging.codes import JumpRequirement
 from analysis.rating import Rating
 from analysis.signals.recording import SensorTolerances
-from analysis.stimuli.stimulus import Carrier, Stimulus, Tones
+from analysis.stimuli.carrier import Carrier
+from analysis.stimuli.stimulus import Stimulus, Tones
 from instruments.limits import Limits
 from sequences.live.setpoints import check_dispatch, check_stimulus
 from sequences.procedure import BenchFacts

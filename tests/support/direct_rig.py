@@ -7,7 +7,8 @@ import numpy as np
 from analysis.rating import Rating
 from analysis.signals.frames import three_phases
 from analysis.signals.recording import Recording, SensorTolerances
-from analysis.stimuli.stimulus import Carrier, Stimulus
+from analysis.stimuli.carrier import Carrier
+from analysis.stimuli.stimulus import Stimulus
 from controllers.linear.small_signal import dispatch
 from controllers.time_domain.simulation import ModelConverter
 from instruments.limits import Limits

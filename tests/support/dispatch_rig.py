@@ -11,7 +11,7 @@ from analysis.signals.frames import PHASE_AXES
 from controllers.time_domain.simulation import ModelConverter
 from instruments.limits import Limits
 from instruments.start_up import StartUp
-from sequences.live.session import NOMINAL, Phasors
+from sequences.live.session import Phasors
 
 WINDOW_S = 0.1
 STEP_S = 1e-3
@@ -28,7 +28,6 @@ class DispatchRig:
     """
 
     needs_operator = False
-    stimulus = NOMINAL
 
     def __init__(
         self,
@@ -72,6 +71,9 @@ class DispatchRig:
 
     def set_impedance(self, impedance_pu):
         self.test_pu = impedance_pu
+
+    def return_to_nominal(self):
+        pass
 
     def finish_fade(self):
         pass

@@ -60,8 +60,8 @@ class JumpTest(Procedure[JumpRequirement]):
     def _stimulus(self, requirement: JumpRequirement | None) -> Stimulus:
         jump = self.jump(requirement)
         if jump.kind == "phase":
-            return Stimulus(angle_rad=jump.size_pu, fade_s=0.0)
-        return Stimulus(voltage_pu=1 + jump.size_pu, fade_s=0.0)
+            return Stimulus(angle_rad=jump.size_pu, fade_s=0.0, may_overrun=True)
+        return Stimulus(voltage_pu=1 + jump.size_pu, fade_s=0.0, may_overrun=True)
 
     def _after_s(self, requirement: JumpRequirement | None) -> float:
         return self.after_s or (requirement or JumpMethod()).observation_s
