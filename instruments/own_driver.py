@@ -25,10 +25,10 @@ PROTOCOLS: dict[roles.Role, type] = {
     "test_impedance": roles.SwitchedImpedance,
     "contactor": roles.Contactor,
     "device": roles.Device,
-    "target": roles.Target,
+    "target": roles.StopsInjection,
 }
 # A forgotten `return`, or the text "0", must not pass for a state.
-_FLAGS = {"output_is_on", "can_absorb", "is_closed", "is_running", "is_synchronised"}
+_FLAGS = {"output_is_on", "can_absorb", "is_closed", "is_running", "is_synchronised", "is_injecting"}
 
 
 class DriverBug(BenchFault):
@@ -84,6 +84,8 @@ def check_members(driver: Any) -> None:
     }
     if "waveform" in claimed and "acquisition" not in claimed and not hasattr(driver, "play"):
         needs["the waveform role"] = roles.Output
+    if "target" in claimed and hasattr(driver, "inject"):
+        needs["a target that injects"] = roles.Target
     for who, protocol in needs.items():
         members = {key: value for key, value in vars(protocol).items() if not key.startswith("_")}
         # A property may need the connection, so it is not read here.
@@ -146,6 +148,9 @@ class OwnDriver:
         for name in dir(self._driver):
             if not name.startswith("_") and _is_method(inspect.getattr_static(self._driver, name, None)):
                 setattr(self, name, getattr(self, name))
+
+    def __dir__(self) -> list[str]:
+        return dir(self._driver)
 
     def __getattr__(self, name: str) -> Any:
         with self._as_bench_fault(name, passing=(BenchFault, AttributeError)):

@@ -27,10 +27,7 @@ def any_virtual(*identities: str) -> bool:
 
 @runtime_checkable
 class Instrument(Protocol):
-    """What every driver has. Making one opens no connection, and refuses a rating it cannot serve.
-
-    Once connected it may also have `report_notes`: sentences for `bench check` and the report.
-    """
+    """What every driver has. Making one opens no connection, and refuses a rating it cannot serve."""
 
     settings_type: ClassVar[type[Settings]]
     needs_operator: ClassVar[bool]
@@ -193,7 +190,27 @@ class SwitchedImpedance(Protocol):
 
 
 @runtime_checkable
-class Target(Protocol):
-    """The converter's DSP."""
+class StopsInjection(Protocol):
+    """All that a shutdown needs of a target. The plan refuses a step that injects unless it is a `Target`."""
 
     def stop_injection(self) -> None: ...
+
+
+TELEMETRY_CHANNELS = ("time_s", "kp", "ki", "uq_v", "oscillation_v", "injection_a", "updates", "worst_count")
+
+
+class Target(StopsInjection, Protocol):
+    """The converter's DSP."""
+
+    def inject(self, tone_hz: float, amplitude_a: float, quiet_s: float) -> None:
+        """The tone is in the dq frame, and signed. The target ends it after `quiet_s` with no request."""
+
+    def is_injecting(self) -> bool: ...
+
+    @property
+    def telemetry_rate_hz(self) -> float: ...
+
+    def start_telemetry(self) -> None: ...
+
+    def read_telemetry(self) -> Floats:
+        """Rows of TELEMETRY_CHANNELS, since the start or the last read."""

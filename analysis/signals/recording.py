@@ -24,6 +24,14 @@ class Samples(Protocol):
 
 
 @dataclass(frozen=True)
+class ExtraChannel:
+    """A further input, such as a trip contact. It has one value for each row of the others."""
+
+    samples: Samples
+    skew_s: float = 0.0
+
+
+@dataclass(frozen=True)
 class Recording:
     """Evenly spaced phase voltages, and currents out of the device."""
 
@@ -40,6 +48,7 @@ class Recording:
     labels: Mapping[str, Any] = field(default_factory=dict)
     # Of a file: the name of the channel that was used for each role, such as "va" or "vbc".
     channels: Mapping[str, str] = field(default_factory=dict)
+    extras: Mapping[str, ExtraChannel] = field(default_factory=dict)
 
     @property
     def duration_s(self) -> float:

@@ -50,7 +50,8 @@ class Custody:
         """Comes before anything is switched on. `on_lost` is called if the guardian dies or hangs."""
         self._on_lost = on_lost
         self.start_guardian()
-        self._arm(journal)
+        self._record = self._record.model_copy(update={"journal": journal and journal.resolve()})
+        self._arm()
         try:
             self._latch.write(self._record)
         except OSError as error:
@@ -62,15 +63,13 @@ class Custody:
     def standing_by(self) -> Iterator[None]:
         """For whoever relieves a guardian, and could be killed before the bench is off."""
         with suppress(OSError):  # switching off is worth trying without one too
-            self._arm(None)
+            self._arm()
         yield
         if self._guardian and not self._has_handed_over:
             self._guardian.tell(armed=False)
 
-    def _arm(self, journal: Path | None) -> None:
-        self._own_guardian().tell(
-            armed=True, record=self._record.model_dump(), journal=journal and journal.resolve()
-        )
+    def _arm(self) -> None:
+        self._own_guardian().tell(armed=True, record=self._record.model_dump())
 
     def note_trip(self, fault: Tripped) -> None:
         """The guardian is told rather than the disk, which could hold up the shutdown."""

@@ -19,7 +19,6 @@ from harness.benches.awake import staying_awake
 from harness.benches.file import BenchDefinition, BenchFile
 from harness.benches.guardian import BEATS_PER_TIMEOUT, READY, START_S, TAKEN_OVER, guardian_lock
 from harness.benches.latch import Latch, Record
-from harness.storage.journal import append_event
 from harness.system.stop_signals import STOP_SIGNALS
 from sequences.live.bench import Bench
 from sequences.live.shutdown import Shutdown, alarm
@@ -42,7 +41,6 @@ class Orders(Settings):
     armed: bool = False
     take_over: bool = False
     record: Record | None = None
-    journal: Path | None = None
 
 
 class Runner:
@@ -132,7 +130,7 @@ class Rescue:
         self._latch, self._has_let_some_go = Latch(locks), False
         orders = runner.orders
         assert orders.record is not None
-        self._record, self._journal = orders.record, orders.journal
+        self._record = orders.record
 
     def after_runner(self, fate: str) -> None:
         if self._is_relieved():
@@ -140,8 +138,8 @@ class Rescue:
         self._runner.end()
         with Shutdown(self._bench) as shutdown:
             problems = shutdown.run()
-            self._log("fault", error=f"The runner {fate}; the guardian took over")
-            self._log("shutdown", by="guardian", problems=problems)
+            self._record.log("fault", error=f"The runner {fate}; the guardian took over")
+            self._record.log("shutdown", by="guardian", problems=problems)
             if not problems:
                 self._settle(f"the runner {fate}. The bench is off.")
                 return
@@ -172,7 +170,7 @@ class Rescue:
                 self._store(self._record.confirmed_off())
             elif not shutdown.problems:
                 self._runner.has_left.wait(RUNNER_FINISH_S)
-                self._log("shutdown", by="guardian", problems=[])
+                self._record.log("shutdown", by="guardian", problems=[])
                 self._settle("the bench is now confirmed off.")
             if not shutdown.is_trying:
                 return
@@ -208,11 +206,6 @@ class Rescue:
         with suppress(OSError):  # the record that is there keeps the bench latched
             if not self._is_relieved():
                 self._latch.write(record)
-
-    def _log(self, event: str, **facts: Any) -> None:
-        with suppress(OSError):
-            if self._journal:
-                append_event(self._journal, event, **facts)
 
 
 def main() -> None:

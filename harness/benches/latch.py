@@ -18,7 +18,8 @@ from pydantic import Field, ValidationError
 
 from analysis.settings import Settings
 from harness.benches.shared_folder import file_stem, make_shared, system_folder
-from harness.storage.journal import now
+from harness.storage.evidence.layout import JOURNAL
+from harness.storage.journal import append_event, now
 
 FOLDER_VARIABLE = "GRIDBENCH_LATCH_FOLDER"
 # Windows refuses to replace or remove a file while another process reads it.
@@ -43,6 +44,8 @@ class Record(Settings):
     # Every instrument that it has been filed under. Another bench file may name only some of them.
     resources: tuple[str, ...] = ()
     bench_file: Path | None = None
+    # The run's, to which whoever switches the bench off has to add that.
+    journal: Path | None = None
 
     def tripped(self, reason: str) -> Self:
         return self._with(reason)
@@ -67,6 +70,12 @@ class Record(Settings):
 
     def describe(self) -> str:
         return f"a fault in the run of {self.time} by {self.activity}: {'; then '.join(self.reasons)}"
+
+    def log(self, event: str, **facts: Any) -> None:
+        """Adds to the run's journal. Anyone can write a record, so no other file is touched."""
+        with suppress(OSError):
+            if self.journal and self.journal.name == JOURNAL and self.journal.is_file():
+                append_event(self.journal, event, **facts)
 
     def _with(self, reason: str, **changes: Any) -> Self:
         return self.model_copy(update={"reasons": tuple(dict.fromkeys([*self.reasons, reason])), **changes})

@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from analysis.errors import InputError
@@ -11,7 +11,7 @@ from harness.benches.forks import tying_forks_to_this_process
 from harness.benches.opening import OpenBench
 from harness.benches.owner import owner_wants_a_stop
 from harness.benches.signals import aborting_on_signals
-from harness.storage.journal import append_event
+from harness.storage.held_journal import HeldJournal
 from instruments.errors import BenchFault, Tripped
 from sequences.live.power_up import start_safe
 from sequences.live.session import Recorder, Session
@@ -27,7 +27,12 @@ def live(
     custody = opened.custody
     supervisor = Supervisor(opened.bench, warn, custody)
     session = None
-    with _prompt_threads(), tying_forks_to_this_process(), aborting_on_signals(supervisor) as signals:
+    with (
+        closing(HeldJournal(journal)) if journal else nullcontext() as held,
+        _prompt_threads(),
+        tying_forks_to_this_process(),
+        aborting_on_signals(supervisor) as signals,
+    ):
         supervisor.arm()
         try:
             if custody:
@@ -49,12 +54,18 @@ def live(
             # The sensors often see what a trip does before the source is asked about it.
             if isinstance(fault, BenchFault) and not isinstance(fault, SourceTripped):
                 fault = Tripped(f"{fault}; and {trip}")
-        if journal:
+        if held:
+            if (moved := held.moved_to()) and (fault is None or isinstance(fault, Exception)):
+                cause = f" ({describe(fault)})" if fault else ""
+                fault = BenchFault(
+                    f"the run's folder was moved while it was in use{cause}. "
+                    f"To continue the run, add: --out {moved.parent} --resume"
+                )
             with suppress(OSError):  # a full disk must not hide the fault
                 if fault:
-                    append_event(journal, "fault", error=describe(fault))
+                    held.append("fault", error=describe(fault))
                 bench_time_s = session.bench_time_s if session else 0.0
-                append_event(journal, "shutdown", by="runner", problems=problems, bench_time_s=bench_time_s)
+                held.append("shutdown", by="runner", problems=problems, bench_time_s=bench_time_s)
         if custody and custody.end():
             with suppress(OSError):
                 warn(opened.definition.how_to_clear)

@@ -92,6 +92,8 @@ class Recovery:
         if problems:
             raise ShutdownFailed(problems)
         if record:
+            if record.state != "off" and not self.latch.left_out_of(record):
+                record.log("shutdown", by="recovery", problems=[])
             with suppress(OSError):
                 self.latch.write(record.confirmed_off())
         return record

@@ -223,8 +223,8 @@ def telemetry(bench: str, seconds: float, out: Path, as_json: bool) -> None:
     """Stream the DSP's gains, error and cycle counts to an HDF5 file."""
     from harness.pll.target import open_target
     from harness.storage.capture_file import open_log_writer
-    from instruments.dsp.driver import TELEMETRY_CHANNELS
     from instruments.errors import BenchFault
+    from instruments.roles import TELEMETRY_CHANNELS
 
     if out.exists():
         raise InputError(f"{out} exists, and is never overwritten")

@@ -16,7 +16,7 @@ import numpy as np
 
 from analysis.arrays import Floats
 from analysis.errors import InputError
-from analysis.signals.recording import CHANNELS, SENSORS_LABEL, Recording
+from analysis.signals.recording import CHANNELS, SENSORS_LABEL, ExtraChannel, Recording
 from harness.storage.json_text import CONVENTIONS, to_json
 from instruments.errors import BenchFault
 from instruments.roles import Stream
@@ -131,7 +131,8 @@ class StoredSamples:
 
     path: Path
     count: int
-    scale: Floats
+    scale: Floats  # of these columns
+    columns: slice | int
 
     def __len__(self) -> int:
         return self.count
@@ -139,7 +140,7 @@ class StoredSamples:
     def __getitem__(self, rows: slice, /) -> Floats:
         with h5py.File(self.path, "r", locking=False) as hdf:
             raw = hdf["samples"][slice(*rows.indices(self.count))]
-        scaled: Floats = raw[:, : len(self.scale)] * self.scale
+        scaled: Floats = raw[:, self.columns] * self.scale
         return scaled
 
 
@@ -165,7 +166,7 @@ def open_log_writer(path: Path, channels: Sequence[str], rate_hz: float, capacit
 
 def read_log(path: Path) -> dict[str, Floats]:
     attributes, count = _header(path, LOG_FORMAT)
-    rows = StoredSamples(path, count, np.ones(len(attributes["channels"])))[:]
+    rows = StoredSamples(path, count, np.ones(len(attributes["channels"])), slice(None))[:]
     return dict(zip(attributes["channels"], rows.T, strict=True))
 
 
@@ -184,13 +185,19 @@ def open_capture(path: str | Path) -> Recording:
     provenance = json.loads(attributes["provenance"])
     of_the_bench = {"virtual": provenance.get("virtual"), SENSORS_LABEL: provenance.get("tolerances")}
     used = slice(len(CHANNELS))
-    scale = attributes["scale"][used]
+    scale, skew_s = attributes["scale"], attributes["skew_s"].tolist()
+    extras = {
+        name: ExtraChannel(StoredSamples(path, count, scale[column], column), skew_s[column])
+        for column, name in enumerate(attributes["channels"])
+        if column >= len(CHANNELS)
+    }
     return Recording(
         name=attributes.get("name", path.stem),
         sample_rate_hz=float(attributes["sample_rate_hz"]),
-        samples=StoredSamples(path, count, scale),
-        skew_s=tuple(attributes["skew_s"][used].tolist()),
-        full_scale=tuple(np.abs(attributes["full_scale"][used] * scale).tolist()),
+        samples=StoredSamples(path, count, scale[used], used),
+        skew_s=tuple(skew_s[used]),
+        full_scale=tuple(np.abs(attributes["full_scale"] * scale)[used].tolist()),
         start_s=float(attributes["start_s"]),
         labels=json.loads(attributes["labels"]) | {key: fact for key, fact in of_the_bench.items() if fact},
+        extras=extras,
     )

@@ -22,7 +22,6 @@ from instruments.dsp.link import Link
 from instruments.limits import Limits
 from instruments.roles import VIRTUAL_MARK, Role
 
-TELEMETRY_CHANNELS = ("time_s", "kp", "ki", "uq_v", "oscillation_v", "injection_a", "updates", "worst_count")
 _LONGEST_READ_S = 1.0
 _KINDS: dict[int, str] = {
     Counter.CYCLES: "PLL firmware",
@@ -140,7 +139,6 @@ class Dsp:
         return wanted
 
     def inject(self, tone_hz: float, amplitude_a: float, quiet_s: float) -> None:
-        """The tone is in the dq frame, and signed. The target ends it after `quiet_s` with no request."""
         per = w.counts(self._formats())
         arguments = (
             round(tone_hz * per.per_hz),

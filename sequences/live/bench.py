@@ -6,10 +6,21 @@ from typing import Any
 
 from analysis.errors import InputError
 from analysis.rating import Rating
-from instruments.errors import BenchFault
+from instruments.errors import BenchFault, MissingRole
 from instruments.limits import Limits
+from instruments.optional import HasNotes, has, lacking
 from instruments.pair import Pair
-from instruments.roles import Acquisition, Contactor, Device, Instrument, Output, Role, Source, Waveform
+from instruments.roles import (
+    Acquisition,
+    Contactor,
+    Device,
+    Instrument,
+    Output,
+    Role,
+    Source,
+    Target,
+    Waveform,
+)
 from instruments.start_up import StartUp
 from sequences.live.connection import Connection
 
@@ -58,8 +69,15 @@ class Bench:
     @property
     def report_notes(self) -> dict[str, list[str]]:
         """What the connected instruments have to say, by their names."""
-        notes = {name: getattr(each, "report_notes", ()) for name, each in self.instruments.items()}
+        notes = {name: each.report_notes for name, each in self.instruments.items() if has(each, HasNotes)}
         return {name: [said] if isinstance(said, str) else list(said) for name, said in notes.items() if said}
+
+    def require(self, role: Role) -> None:
+        """For a step that uses this role."""
+        if role not in self.roles:
+            raise MissingRole(f"it needs a {role}, and the bench has none")
+        if role == "target" and (missing := lacking(self.roles[role], Target)):
+            raise MissingRole(f"it needs a target that injects, and that driver lacks {', '.join(missing)}")
 
     def connect(self) -> dict[str, str]:
         """Each instrument's identity."""

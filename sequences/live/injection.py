@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
+
 from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.signals.recording import Recording
 from controllers.pll.protocol import TONE_HZ
-from instruments.dsp.driver import TELEMETRY_CHANNELS, Dsp
 from instruments.errors import BenchFault
+from instruments.roles import TELEMETRY_CHANNELS, Target
 from sequences.procedure import BenchFacts, Rig
 
 # The DSP hears nothing during a wait or a capture, and its telemetry holds little more than this.
@@ -40,7 +42,7 @@ def check_injection(facts: BenchFacts, tone_hz: float, amplitude_a: float) -> No
 
 
 class Injector:
-    def __init__(self, rig: Rig, dsp: Dsp, log: Callable[[Floats], None], most_rows: int) -> None:
+    def __init__(self, rig: Rig, dsp: Target, log: Callable[[Floats], None], most_rows: int) -> None:
         self._rig, self._dsp, self._log, self._rows_left = rig, dsp, log, most_rows
         self._injecting = False
 
@@ -65,7 +67,10 @@ class Injector:
             raise BenchFault("the DSP ended the injection by itself: it was reset, or its link went quiet")
 
     def save_telemetry(self) -> None:
-        rows = self._dsp.read_telemetry()[: self._rows_left]
+        rows = np.asarray(self._dsp.read_telemetry(), float)
+        if rows.size and rows.shape[1:] != (len(TELEMETRY_CHANNELS),):
+            raise BenchFault(f"the target's telemetry has to be rows of {', '.join(TELEMETRY_CHANNELS)}")
+        rows = rows[: self._rows_left]
         self._rows_left -= len(rows)
         self._log(rows)
 
@@ -73,7 +78,7 @@ class Injector:
 @contextmanager
 def injector(rig: Rig, bench_time_s: float) -> Iterator[Injector]:
     """Logs the DSP's telemetry meanwhile, and always ends the injection."""
-    dsp: Dsp = rig.instrument("target")
+    dsp = rig.instrument("target")
     dsp.start_telemetry()
     # Talking to the instruments takes time too.
     most_rows = math.ceil((3 * bench_time_s + 60) * dsp.telemetry_rate_hz)

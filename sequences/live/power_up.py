@@ -7,6 +7,7 @@ import numpy as np
 
 from analysis.errors import InputError
 from instruments.errors import BenchFault, Tripped
+from instruments.optional import HasStartDelay, has
 from sequences.live.bench import Bench
 from sequences.live.current_check import UNASKED_POWER_PU, check_phase_order
 from sequences.live.dispatch import Dispatcher
@@ -119,8 +120,7 @@ def _raise_voltage(session: Session, is_connected: bool) -> Phasors:
 
 def _start_device(session: Session, dispatcher: Dispatcher, is_connected: bool) -> None:
     bench, supervisor, device = session.bench, session.supervisor, session.bench.device
-    # A driver may know of a reconnection timer in its device.
-    allowed_s = bench.start_up.start_timeout_s + getattr(device, "start_delay_s", 0.0)
+    allowed_s = bench.start_up.start_timeout_s + (device.start_delay_s if has(device, HasStartDelay) else 0.0)
     supervisor.switch_on(device.set_running)
     deadline_s = session.bench_time_s + allowed_s
     with supervisor.working():

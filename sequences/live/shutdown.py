@@ -10,6 +10,7 @@ import numpy as np
 
 from analysis.signals.recording import CHANNELS
 from instruments.errors import BenchFault, NothingRunning
+from instruments.optional import patience_s
 from instruments.roles import Role
 from sequences.live.bench import Bench
 from sequences.live.limit_watch import per_unit, window_samples
@@ -135,7 +136,7 @@ class Shutdown:
             "contactor": ("the contactor may be closed", contactor.set_closed, contactor.is_closed),
         }
         worry, switch, is_on = switches[role]
-        return self._actions.get(role) or self._begin(role, worry, lambda: _open_switch(switch, is_on))
+        return self._actions.get(role) or self._begin(role, worry, lambda: open_switch(switch, is_on))
 
     def _zero_waveform(self) -> None:
         self._leave_stream()
@@ -153,8 +154,8 @@ class Shutdown:
         self, role: Role, worry: str, attempt: Callable[[], None], after: _Action | None = None
     ) -> _Action:
         driver = self._bench.roles[role]
-        patience_s = max(PATIENCE_S, getattr(driver, "patience_s", 0.0))
-        action = self._actions[role] = _Action(worry, driver.needs_operator, patience_s)
+        allowed_s = max(PATIENCE_S, patience_s(driver))
+        action = self._actions[role] = _Action(worry, driver.needs_operator, allowed_s)
         if after and not after.confirmed.is_set():
             action.problem = "it is measured once the waveform output is zero"
             action.tried.set()
@@ -189,7 +190,7 @@ def shut_down(bench: Bench) -> list[str]:
         return shutdown.run()
 
 
-def _open_switch(switch: Callable[[bool], None], is_on: Callable[[], bool]) -> None:
+def open_switch(switch: Callable[[bool], None], is_on: Callable[[], bool]) -> None:
     try:
         switch(False)
     except BenchFault:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from instruments.errors import BenchFault
+from instruments.optional import active_range_pu
 from sequences.live.session import Phasors, Session
 from sequences.live.trend import LEAST_WINDOWS, Trend, trend
 
@@ -72,9 +73,9 @@ class Steering:
         self.trend = Trend(self.power, 0j, 0j, 0j)
 
     def within_ranges(self, references: complex) -> complex:
-        spans = getattr(self._device, "active_range_pu", None), self._device.reactive_range_pu
+        spans = active_range_pu(self._device), self._device.reactive_range_pu
         parts = zip((references.real, references.imag), spans, strict=True)
-        return complex(*(min(max(part, span[0]), span[1]) if span else part for part, span in parts))
+        return complex(*(min(max(part, span[0]), span[1]) for part, span in parts))
 
     def move_to(self, references: complex) -> None:
         creep_per_s, unsettled_pu = abs(self.trend.slope_per_s.imag), self.unsettled.imag

@@ -10,9 +10,10 @@ from controllers.grid_following.model import GRID_FOLLOWING
 from controllers.pll import protocol
 from controllers.pll import words as w
 from controllers.pll.design import default_design
-from instruments.dsp.driver import TELEMETRY_CHANNELS, Dsp, DspSettings
+from instruments.dsp.driver import Dsp, DspSettings
 from instruments.errors import BenchFault
 from instruments.limits import Limits
+from instruments.roles import TELEMETRY_CHANNELS
 from instruments.virtual.dsp import VirtualDsp
 from tests.support.platforms import needs_compiler
 
