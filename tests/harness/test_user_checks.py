@@ -131,7 +131,7 @@ def test_checks_that_hold_are_a_pass_and_are_journalled_and_shown(run, monkeypat
     (stored,) = read_events(Path("out/journal.jsonl"))[-2]["checks"]
     assert stored == {"name": "peak <b>", "value": check["value"], "at_least": 20, "at_most": 40, "unit": "A"}
     page = Path("out/report.html").read_text(encoding="utf-8")
-    assert "<td>peak &lt;b&gt;</td>" in page
+    assert " peak &lt;b&gt;</td>" in page
     assert (page.count("The whole of the capture soak"), page.count("not drawn: 1")) == (1, 1)
 
 
