@@ -45,7 +45,7 @@ _HOMES = {
     "analyze": "harness.assessment.api",
     "analyze_step": "harness.assessment.api",
     "assert_budget": "harness.pll.budget",
-    "compare": "harness.reports.comparison",
+    "compare": "harness.comparison.report",
     "export": "harness.exports.export",
     "find_modes": "analysis.stability.modes",
     "linear_response": "controllers.linear.small_signal",

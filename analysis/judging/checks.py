@@ -107,7 +107,9 @@ def verdict_within(reading: Reading, at_least: float | None, at_most: float | No
     """A pass needs the whole interval within the limits, and a fail the whole interval outside them."""
     lowest = -math.inf if at_least is None else at_least
     highest = math.inf if at_most is None else at_most
-    if lowest <= reading.low and reading.high <= highest and not math.isnan(reading.value):
+    if not reading.low <= reading.value <= reading.high:  # true of NaN as well
+        return "inconclusive"
+    if lowest <= reading.low and reading.high <= highest:
         return "pass"
     return "fail" if reading.high < lowest or reading.low > highest else "inconclusive"
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import ClassVar, Literal, Self, TypeVar
 
-from pydantic import Field, SerializeAsAny, model_validator
+from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from analysis.settings import Settings
 
@@ -29,6 +29,13 @@ class Requirement(Settings):
     x_over_r: float = Field(6.0, gt=0, le=1e6)
     # The keys that were lists in the file.
     varied: tuple[str, ...] = ()
+
+    @field_validator("varied")
+    @classmethod
+    def _are_listable(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        if not set(keys) <= set(cls.listable):
+            raise ValueError("leave this key out")
+        return keys
 
     @property
     def name(self) -> str:

@@ -161,7 +161,7 @@ def command(
             *(sweep_lines(sweep) if sweep else []),
         ]
     if out or not as_json:
-        from harness.reports.modes import render_modes
+        from harness.stability.modes_report import render_modes
 
         save(out, f"modes-{system.name}", payload, render_modes(study, sweep))
     finish(payload, as_json, *text, verdict="pass" if study.stable else "fail")

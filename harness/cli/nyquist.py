@@ -78,7 +78,7 @@ def command(
     )
     payload = study.to_dict()
     if out or not as_json:
-        from harness.reports.nyquist import render_nyquist
+        from harness.stability.nyquist_report import render_nyquist
 
         save(out, f"nyquist-{Path(device).stem}", payload, render_nyquist(study))
     text = [

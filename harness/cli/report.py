@@ -30,7 +30,7 @@ def command(runs: tuple[Path, ...], out: Path | None, trust_code: bool, as_json:
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter(f"{out} does not end in .html", param_hint="--out")
     if len(runs) > 1:
-        from harness.reports.comparison import compare
+        from harness.comparison.report import compare
 
         out = compare(runs, out or Path("comparison.html"), trust_code)
         finish({"report": out}, as_json, f"Report: {out}")

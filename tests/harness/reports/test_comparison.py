@@ -11,7 +11,7 @@ from analysis.errors import InputError
 from analysis.frequency.response import OperatingPoint, Response
 from harness.assessment import assess_response
 from harness.assessment.writing import RESULT
-from harness.reports.compared import difference, group_scans, load_compared
+from harness.comparison.compared import difference, group_scans, load_compared
 from harness.storage.json_text import to_json
 from tests.support import other_tools as tools
 

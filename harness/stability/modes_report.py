@@ -3,8 +3,8 @@
 from analysis.stability.sweep import Region, RootLocus
 from controllers.linear.network import Network
 from controllers.linear.on_grid import OnGrid
-from harness.reports import modes_plots as plots
 from harness.reports.page import embed, plot_style, render
+from harness.stability import modes_plots as plots
 from harness.stability.modal_study import ModalStudy, leaders, sweep_lines
 
 _LEVERS = 10

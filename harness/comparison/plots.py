@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from analysis.arrays import Floats
 from analysis.frequency.response import ELEMENTS
-from harness.reports.compared import Compared, ComparedScan
+from harness.comparison.compared import Compared, ComparedScan
 from harness.reports.page import COLOURS, WIDTH_IN, literal, plain_log_ticks, plot_style
 
 STYLES = list(zip(COLOURS, "os^vDP*", strict=True))

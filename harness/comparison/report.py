@@ -10,8 +10,8 @@ from analysis.errors import InputError
 from analysis.judging.checks import Check
 from harness.assessment import Result
 from harness.assessment.writing import write_keeping_earlier
-from harness.reports import comparison_plots
-from harness.reports.compared import Compared, difference, group_scans, load_compared
+from harness.comparison import plots as comparison_plots
+from harness.comparison.compared import Compared, difference, group_scans, load_compared
 from harness.reports.page import embed, render
 
 MAX_RESULTS = len(comparison_plots.STYLES)
