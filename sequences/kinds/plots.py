@@ -38,7 +38,7 @@ def end_of_capture(recording: Recording, rating: Rating) -> Plot:
     panels = [
         Panel("ms", "", _curves(unnamed, time_ms, cycles[:, :3]), title="Phase voltages, V"),
         Panel("ms", "", _curves(unnamed, time_ms, cycles[:, 3:6]), title="Currents, A"),
-        Panel("s", "", _curves("PQ", time_s, values[:, 6:]), title="Power, pu", width=1.5, height=0.7),
+        Panel("s", "", _curves(unnamed[:2], time_s, values[:, 6:]), title="P (blue) and Q, pu", width=1.5),
     ]
     return Plot(f"The end of the capture {recording.name}, as sampled.", panels, columns=3)
 
