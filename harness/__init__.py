@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "Area": "sequences.section",
+    "BenchCannot": "instruments.errors",
     "BenchFault": "instruments.errors",
     "Block": "instruments.roles",
     "Carrier": "analysis.stimuli.carrier",
@@ -15,6 +16,8 @@ _HOMES = {
     "Evidence": "sequences.findings",
     "Figure": "sequences.findings",
     "Findings": "sequences.findings",
+    "DeviceFailed": "instruments.errors",
+    "EventLimits": "instruments.limits",
     "InputError": "analysis.errors",
     "Kind": "sequences.kind",
     "Limit": "sequences.section",

@@ -23,5 +23,9 @@ class Tripped(BenchFault):
     """A measurement passed a limit, or a protection acted. A person has to look before the next run."""
 
 
+class DeviceFailed(Exception):
+    """The device is disconnected after a failure of its own, and the step needs it. The bench is in order."""
+
+
 class NothingRunning(BenchFault):
     """A simulator answers and runs no model. So it cannot be measured, and it makes no voltage."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, overload
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,8 +16,18 @@ from analysis.settings import Settings
 from analysis.signals.recording import Recording, SensorTolerances
 from analysis.stimuli.repertoire import STIMULI_ONLY, Repertoire
 from analysis.stimuli.stages import Playable
-from instruments.limits import Limits
-from instruments.roles import Role
+from instruments.limits import EventLimits, Limits
+from instruments.roles import (
+    Acquisition,
+    Contactor,
+    Device,
+    Output,
+    Role,
+    Source,
+    SwitchedImpedance,
+    Target,
+    Waveform,
+)
 
 LONGEST_CAPTURE_S = 24 * 3600.0
 # What comes before a stimulus waits in memory until the stimulus has a start.
@@ -64,8 +74,12 @@ class Rig(Protocol):
         stimulus: Playable | None = None,
         before_s: float = 0.0,
         labels: Mapping[str, Any] | None = None,
+        impedances_pu: Mapping[float, complex] | None = None,
     ) -> Recording:
-        """Stores a capture. With a stimulus, it has at least `before_s` before it and `duration_s` after."""
+        """Stores a capture. With a stimulus, it has at least `before_s` before it and `duration_s` after.
+
+        In an event, it switches to each of `impedances_pu`, that many seconds after the stimulus starts.
+        """
 
     def record_in_turn(self, captures: Sequence[Capture], stimulus: Playable) -> list[Recording]:
         """Stores captures that follow each other with no gap, from the start of the stimulus."""
@@ -88,7 +102,46 @@ class Rig(Protocol):
     def grid_impedance_pu(self) -> complex | None:
         """Measures what lies between the source and the terminals. None if too little current flows."""
 
-    def instrument(self, role: Role) -> Any: ...
+    def event(self) -> AbstractContextManager[None]:
+        """Around one event that the plan declares. Leaving it waits for the device to recover or fail."""
+
+    @property
+    def device_failure(self) -> str | None:
+        """Why the device was first disconnected in this step, which has then failed.
+
+        Captures go on without it. A call that needs it raises DeviceFailed, which ends the step.
+        """
+
+    def reconnect(self) -> None:
+        """Starts a device that has failed, and brings back its dispatch and the test impedance."""
+
+    def dispatch(self, p_pu: float, q_pu: float) -> None:
+        """Trims to this measured power, as before a step."""
+
+    @property
+    def references_pu(self) -> tuple[float, float]:
+        """The device's power reference, and its voltage or reactive power reference."""
+
+    def set_references(self, p_pu: float, reactive_pu: float) -> None:
+        """At once, with no trim."""
+
+    def switch_impedance(self, impedance_pu: complex) -> None:
+        """In an event, at once. Otherwise at no load, after which the dispatch is trimmed again."""
+
+    @overload
+    def instrument(self, role: Literal["source"]) -> Source: ...
+    @overload
+    def instrument(self, role: Literal["waveform"]) -> Waveform | Output: ...
+    @overload
+    def instrument(self, role: Literal["acquisition"]) -> Acquisition: ...
+    @overload
+    def instrument(self, role: Literal["test_impedance"]) -> SwitchedImpedance: ...
+    @overload
+    def instrument(self, role: Literal["contactor"]) -> Contactor: ...
+    @overload
+    def instrument(self, role: Literal["device"]) -> Device: ...
+    @overload
+    def instrument(self, role: Literal["target"]) -> Target: ...
 
 
 class Notes(BaseModel):
@@ -104,6 +157,10 @@ class Plan:
     bench_time_s: float
     recorded_s: float
     stimuli: tuple[Playable, ...] = ()
+    # With one, the step may use `rig.event()`, and its stimuli are held against the limits for events.
+    event: EventLimits | None = None
+    # Those that it switches to while it runs.
+    impedances_pu: tuple[complex, ...] = ()
 
 
 class Procedure(Settings, ABC, Generic[AnyRequirement]):

@@ -127,7 +127,7 @@ class BenchDefinition:
 
     def served(self, tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         """The bench file by which other processes reach these running stand-ins."""
-        own = self.file.model_dump(exclude={"virtual"})
+        own = self.file.model_dump(exclude={"virtual"}, exclude_none=True)
         return own | {"name": self.name, "device_under_test": self.device_name, "instruments": tables}
 
     def _driver(self, key: str, table: dict[str, Any]) -> tuple[Instrument, Settings]:
@@ -141,8 +141,9 @@ class BenchDefinition:
             settings_type = type(settings_type.__name__, (settings_type, StartUp), {})
         settings = toml_file.validate(settings_type, table, self.path, key)
         paths = {name: self.path.parent / value for name, value in settings if isinstance(value, Path)}
+        widest = self.file.limits.in_event
         try:
-            instrument = driver(settings.model_copy(update=paths), self.file.rating, self.file.limits)
+            instrument = driver(settings.model_copy(update=paths), self.file.rating, widest)
             if added and "device" not in instrument.roles:
                 raise InputError(f"{min(added)} belongs in the table of the device")
             return instrument, settings
@@ -169,7 +170,7 @@ def load_bench(name_or_path: str | Path, device: str | None = None, beside: Path
     from harness.configuration.device_file import device_inputs
 
     device_path = builtin.find("devices", device or file.virtual.device, beside if device else path.parent)
-    simulation = Simulation(file.virtual, file.rating, file.limits, device_path)
+    simulation = Simulation(file.virtual, file.rating, file.limits.in_event, device_path)
     return BenchDefinition(path, file, simulation, inputs | device_inputs(device_path))
 
 

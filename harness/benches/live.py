@@ -14,6 +14,7 @@ from harness.benches.signals import aborting_on_signals
 from harness.storage.held_journal import HeldJournal
 from instruments.errors import BenchFault, Tripped
 from sequences.live.power_up import start_safe
+from sequences.live.run_events import Emit, ShutDown, unheard
 from sequences.live.session import Recorder, Session
 from sequences.live.shutdown import ShutdownFailed
 from sequences.live.supervisor import SourceTripped, Supervisor, trip_of
@@ -21,11 +22,15 @@ from sequences.live.supervisor import SourceTripped, Supervisor, trip_of
 
 @contextmanager
 def live(
-    opened: OpenBench, recorder: Recorder, warn: Callable[[str], None], journal: Path | None = None
+    opened: OpenBench,
+    recorder: Recorder,
+    warn: Callable[[str], None],
+    journal: Path | None = None,
+    emit: Emit = unheard,
 ) -> Iterator[Session]:
     """Yields a session whose stream is running, with the source still off."""
     custody = opened.custody
-    supervisor = Supervisor(opened.bench, warn, custody)
+    supervisor = Supervisor(opened.bench, warn, custody, emit)
     session = None
     with (
         closing(HeldJournal(journal)) if journal else nullcontext() as held,
@@ -66,6 +71,7 @@ def live(
                     held.append("fault", error=describe(fault))
                 bench_time_s = session.bench_time_s if session else 0.0
                 held.append("shutdown", by="runner", problems=problems, bench_time_s=bench_time_s)
+        emit(ShutDown(describe(fault) if fault else None, tuple(problems)))
         if custody and custody.end():
             with suppress(OSError):
                 warn(opened.definition.how_to_clear)

@@ -6,8 +6,9 @@ import click
 
 from analysis.errors import InputError
 from harness.benches.file import load_bench
-from harness.cli.output import finish, json_option, progress_bar, say
-from harness.runs.runner import Observer, execute
+from harness.cli.output import finish, json_option, say
+from harness.cli.progress import run_progress
+from harness.runs.runner import execute
 from harness.runs.sequence_file import load_sequence
 from harness.runs.summary import check_lines
 from harness.storage.run_folder import new_run_path, refuse_if_used
@@ -33,8 +34,8 @@ def command(out: Path | None, as_json: bool) -> None:
     sequence = load_sequence("ercot")
     devices, lines = [], []
     for name in DEVICES:
-        with progress_bar(name) as progress:
-            run = execute(sequence, load_bench(bench, name), out / name, Observer(say, progress))
+        with run_progress(name) as reader:
+            run = execute(sequence, load_bench(bench, name), out / name, say, on_event=reader)
         verdict, checks = run.result.verdict, run.result.checks
         devices.append({"name": name, "verdict": verdict, "checks": checks, "report": run.report})
         lines += [f"{name}, on the virtual bench: {str(verdict).upper()}"]

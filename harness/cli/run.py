@@ -7,7 +7,7 @@ import click
 
 from harness.benches.file import load_bench
 from harness.benches.recovery import latch_remarks
-from harness.cli.output import finish, json_option, progress_bar, say, table
+from harness.cli.output import finish, json_option, say, table
 from harness.cli.streams import printing_to_stderr
 from harness.runs.plan import StepPlan, plan_steps
 from harness.runs.sequence_file import load_sequence
@@ -45,12 +45,13 @@ def command(
             say(remark)
         _show_plan(plans, as_json)
 
-    from harness.runs.runner import Observer, execute
+    from harness.cli.progress import run_progress
+    from harness.runs.runner import execute
 
     out = out or new_run_path(Path("runs"), sequence.name)
     prompts = bool(definition.build().manual_instruments)
-    with progress_bar(sequence.name, shown=not prompts) as progress, printing_to_stderr():
-        run = execute(sequence, definition, out, Observer(say, progress), resume)
+    with run_progress(sequence.name, shown=not prompts) as reader, printing_to_stderr():
+        run = execute(sequence, definition, out, say, resume, reader)
     result, bench_time_s = run.result, run.folder.bench_time_s()
     steps = [
         {"name": step.name, "kind": step.kind, "status": step.status, "bench_time_s": step.bench_time_s}

@@ -5,9 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from harness.benches.file import load_bench
-from harness.runs.runner import Observer, Run, execute
+from harness.runs.runner import Run, execute
 from harness.runs.sequence_file import load_sequence
 from harness.storage.run_folder import new_run_path
+from sequences.live.run_events import Emit
 
 
 def run_sequence(
@@ -17,10 +18,11 @@ def run_sequence(
     device: str | None = None,
     out: str | Path | None = None,
     resume: bool = False,
+    on_event: Emit | None = None,
 ) -> Run:
     """As `gridbench run`. Raises InputError for what is refused, and BenchFault once the bench is off."""
     loaded = load_sequence(sequence)
     folder = Path(out) if out else new_run_path(Path("runs"), loaded.name)
     return execute(
-        loaded, load_bench(bench, device), folder, Observer(partial(print, file=sys.stderr)), resume
+        loaded, load_bench(bench, device), folder, partial(print, file=sys.stderr), resume, on_event
     )

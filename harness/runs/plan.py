@@ -1,6 +1,5 @@
 """Checks a sequence against a bench, with no connection, and says what it will take."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,10 +10,13 @@ from analysis.signals.recording import CHANNELS
 from harness.benches.file import BenchDefinition
 from harness.runs.sequence_file import Sequence, Step
 from harness.storage.capture_file import SAMPLE_BYTES
-from instruments.errors import MissingRole
+from instruments.errors import BenchCannot
+from instruments.limits import EventLimits
+from instruments.optional import active_range_pu
 from instruments.roles import repertoire_of
 from sequences.live.bench import Bench
 from sequences.live.current_check import FIRST_CURRENT_PU
+from sequences.live.grant import check_plan
 from sequences.live.session import NOMINAL
 from sequences.live.setpoints import check_dispatch, check_stimulus
 from sequences.procedure import BenchFacts, Plan
@@ -31,6 +33,7 @@ class StepPlan:
     disk_bytes: int
     # How much longer a slow device may take, to start and to reach the dispatch.
     most_waiting_s: float
+    event: EventLimits | None
 
 
 def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan]:
@@ -52,30 +55,32 @@ def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan
     known = {}
     for step in sequence.steps:
         entry, procedure = step.entry, step.procedure
-        for role in sorted(procedure.roles - set(bench.roles)):
-            raise MissingRole(f"{entry.name} needs a {role}, and the bench {definition.name} has none")
         key = id(procedure), id(step.requirement)
         try:
+            for role in sorted(procedure.roles):
+                bench.require(role)
             check_dispatch(bench.limits, entry.p_pu, entry.q_pu)
             if key not in known:
                 known[key] = procedure.plan(facts, step.requirement)
-                for stimulus in known[key].stimuli:
-                    check_stimulus(facts, stimulus, NOMINAL)
+                check_plan(bench, facts, known[key])
             _check_can_be_judged(step, known[key])
         except InputError as error:
-            raise InputError(f"{sequence.name}: {entry.name}: {error}") from error
+            kind = type(error) if isinstance(error, BenchCannot) else InputError
+            raise kind(f"{sequence.name}: {entry.name}: {error}") from error
         before = set_up
         set_up = entry.p_pu, entry.q_pu, procedure.impedance_pu(step.requirement)
         overhead_s = (0.0 if plans else POWER_UP_AND_DOWN_S) + (0.5 if set_up == before else TRIM_S)
         disk_bytes = round(known[key].recorded_s * rate_hz) * len(CHANNELS) * SAMPLE_BYTES
         waiting_s = (0.0 if plans else bench.start_up.start_timeout_s) + bench.start_up.dispatch_timeout_s
-        plans.append(StepPlan(step, known[key].bench_time_s + overhead_s, disk_bytes, waiting_s))
+        plans.append(
+            StepPlan(step, known[key].bench_time_s + overhead_s, disk_bytes, waiting_s, known[key].event)
+        )
     return plans
 
 
 def check_active_range(sequence_name: str, steps: Iterable[Step], bench: Bench) -> None:
     """A driver may know the range from its settings, or only once it is connected."""
-    lowest_pu, highest_pu = getattr(bench.device, "active_range_pu", None) or (-math.inf, math.inf)
+    lowest_pu, highest_pu = active_range_pu(bench.device)
     needs = [("at power-up,", min(FIRST_CURRENT_PU, bench.limits.power_pu))]
     needs += [(f"{step.entry.name}:", step.entry.p_pu) for step in steps]
     for occasion, p_pu in needs:

@@ -13,7 +13,7 @@ from filelock import FileLock
 from analysis.errors import InputError
 from harness.benches.file import BenchDefinition, load_bench
 from harness.benches.owner import OWNER_PID
-from harness.runs.runner import Observer, Run, execute
+from harness.runs.runner import Run, execute
 from harness.runs.sequence_file import Sequence, load_sequence, sequence_from
 from harness.runs.summary import check_lines
 from harness.storage.run_folder import new_run_path
@@ -43,6 +43,18 @@ class BenchUnderTest:
         __tracebackhide__ = True
         return self._one_step({"kind": "step", **keys}, check)
 
+    def call(self, function: Callable[..., Any], *, check: bool = True, **keys: Any) -> Run:
+        """One step of your own, `function(rig)`, likewise. The run keeps a copy of the test's file."""
+        __tracebackhide__ = True
+
+        def load() -> Sequence:
+            step = {"kind": "python", "function": function, **keys}
+            sequence = sequence_from({"steps": [step]}, self._test.path)
+            sequence.keep(self._test.path, "test-")
+            return sequence
+
+        return self._execute(load, check)
+
     def _one_step(self, keys: dict[str, Any], check: bool) -> Run:
         __tracebackhide__ = True
         return self._execute(lambda: sequence_from({"steps": [keys]}, self._test.path), check)
@@ -60,9 +72,7 @@ class BenchUnderTest:
                 if capture and self.definition.file.instruments
                 else nullcontext()
             ):
-                run = execute(
-                    load(), self.definition, out, Observer(lambda text: print(text, file=sys.stderr))
-                )
+                run = execute(load(), self.definition, out, lambda text: print(text, file=sys.stderr))
         except BenchCannot as error:
             pytest.skip(str(error))
         except (InputError, BenchFault) as error:

@@ -6,40 +6,28 @@ import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from analysis.errors import InputError
-from analysis.judging.checks import overall
-from harness.assessment import Result, assess_step, write_results
+from harness.assessment import Result, write_results
 from harness.assessment.writing import REPORT
 from harness.benches.file import BenchDefinition
-from harness.benches.live import describe, live
 from harness.benches.opening import OpenBench, open_bench
-from harness.runs.plan import StepPlan, check_active_range, plan_steps
+from harness.runs.plan import check_active_range, plan_steps
 from harness.runs.sequence_file import Sequence
-from harness.runs.time_limit import time_limit
+from harness.runs.steps import run_steps
 from harness.storage.journal import now
 from harness.storage.json_text import to_json
-from harness.storage.recorder import FolderRecorder
 from harness.storage.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
 from instruments.roles import any_virtual
-from sequences.live.dispatch import DispatchNotReached
-from sequences.live.low_voltage import check_at_low_voltage
-from sequences.live.power_up import connect_device, identify, off_if_refused, wind_down
-from sequences.live.session import Session
+from sequences.live.power_up import identify, off_if_refused
+from sequences.live.run_events import Emit, delivering
 
 LIBRARIES = ("gridbench", "numpy", "scipy", "h5py", "nidaqmx", "pyvisa")
 # For the journal, the results and the report.
 SPARE_BYTES = 4_000_000
-
-
-@dataclass(frozen=True)
-class Observer:
-    say: Callable[[str], None]
-    progress: Callable[[float, float], None] = lambda done_s, total_s: None
 
 
 @dataclass(frozen=True)
@@ -58,7 +46,12 @@ class Run:
 
 
 def execute(
-    sequence: Sequence, definition: BenchDefinition, out: Path, observer: Observer, resume: bool = False
+    sequence: Sequence,
+    definition: BenchDefinition,
+    out: Path,
+    say: Callable[[str], None],
+    resume: bool = False,
+    on_event: Emit | None = None,
 ) -> Run:
     """What can be refused is refused before the first connection, or else before anything is on."""
     to_do = dict(enumerate(plan_steps(sequence, definition)))
@@ -80,8 +73,8 @@ def execute(
     started = False
     try:
         with open_bench(definition, f"{sequence.name} into {out}", guarded=True) as opened:
-            identities = identify(opened.bench, observer.say)
-            with off_if_refused(opened.bench, observer.say):
+            identities = identify(opened.bench, say)
+            with off_if_refused(opened.bench, say):
                 if folder and identities != folder.provenance.identities:
                     raise InputError(f"the instruments are not those that {out} was started with")
                 check_active_range(sequence.name, (plan.step for plan in to_do.values()), opened.bench)
@@ -97,66 +90,17 @@ def execute(
                 folder = RunFolder.create(out, manifest, definition.inputs | sequence.inputs)
             folder.begin_session(identities=identities, versions=_versions())
             started = True
-            _power_and_run(opened, folder, to_do, observer)
+            with delivering(on_event, say) as emit:
+                run_steps(opened, folder, to_do, say, emit)
     except BaseException:
-        if folder and started:
+        if folder and started and folder.journal.exists():
             # What was finished is still worth a report. Nothing that goes wrong here may hide the fault.
             with suppress(Exception):
                 write_results(folder)
             with suppress(OSError):
-                observer.say(f"The run was cut short. To continue it, add: --out {out} --resume")
+                say(f"The run was cut short. To continue it, add: --out {out} --resume")
         raise
     return Run(folder, write_results(folder))
-
-
-def _power_and_run(
-    opened: OpenBench, folder: RunFolder, to_do: Mapping[int, StepPlan], observer: Observer
-) -> None:
-    recorder = FolderRecorder()
-    total_s = sum(plan.bench_time_s for plan in to_do.values())
-    with live(opened, recorder, observer.say, folder.journal) as session:
-        check_at_low_voltage(session)
-        dispatcher = connect_device(session)
-        planned_s = 0.0
-        for index, plan in to_do.items():
-            entry, procedure = plan.step.entry, plan.step.procedure
-            _follow(session, observer, planned_s, plan.bench_time_s, total_s)
-            planned_s += plan.bench_time_s
-            provenance = {**folder.provenance.model_dump(), "step": entry.name}
-            recorder.begin(folder.begin_step(index), provenance, partial(folder.note_failure, index))
-            started_s = session.bench_time_s
-            try:
-                dispatcher.prepare(entry.p_pu, entry.q_pu, procedure.impedance_pu(plan.step.requirement))
-                with session.supervisor.watching(time_limit(session, entry.name, plan.bench_time_s)):
-                    details = procedure.run(session, plan.step.requirement)
-                session.verify()
-                files, took_s = recorder.whole_files(), session.bench_time_s - started_s
-                with session.supervisor.working():  # the digest of a long capture takes a while
-                    record = folder.finish_step(index, files, details, took_s, recorder.checks)
-            except DispatchNotReached as error:
-                folder.fail_step(index, (), str(error), ())
-                observer.say(f"{entry.name}: {error}")
-                if plan.step.on_failure == "stop":
-                    break
-                continue
-            except BaseException as error:
-                session.supervisor.trip(error)
-                with suppress(OSError):
-                    cause = describe(session.supervisor.fault or error)
-                    folder.fail_step(index, recorder.paths, cause, recorder.checks)
-                raise
-            if plan.step.on_failure == "stop":
-                dispatcher.quieten()
-                if (verdict := overall(assess_step(folder, record).checks)) not in (None, "pass"):
-                    observer.say(f"{entry.name}: {verdict}. The sequence stops here, as on_failure asks.")
-                    break
-        wind_down(session, dispatcher)
-
-
-def _follow(session: Session, observer: Observer, done_s: float, step_s: float, total_s: float) -> None:
-    """A step may end sooner than planned, so the bar is set right at the start of each."""
-    started_s = session.bench_time_s
-    session.on_progress = lambda now_s: observer.progress(done_s + min(now_s - started_s, step_s), total_s)
 
 
 def _require_space(out: Path, needed_bytes: int) -> None:

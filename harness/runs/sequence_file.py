@@ -22,7 +22,7 @@ from sequences.procedure import Procedure
 
 MAX_STEPS = 10_000
 
-OnFailure = Literal["continue", "stop"]
+OnFailure = Literal["continue", "restart", "stop"]
 Values = Annotated[
     list[float],
     Field(min_length=1),

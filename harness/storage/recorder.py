@@ -27,15 +27,27 @@ class FolderRecorder:
         folder: Path,
         provenance: Mapping[str, Any],
         on_failure: Callable[[Measurement], None] | None = None,
+        note: Callable[..., None] = lambda action, **facts: None,
     ) -> None:
-        """`on_failure` gets the step's first check that fails."""
-        self._on_failure = on_failure
+        """`on_failure` gets the step's first check that fails, and `note` adds a line to the journal."""
+        self._on_failure, self._note = on_failure, note
         self._folder, self._provenance = folder, {**provenance, RUN_FORMAT_KEY: FORMAT_VERSION}
         self.paths, self.checks, self._lost = [], [], []
 
     def check(self, measurement: Measurement) -> None:
         self.checks.append(measurement)
-        if measurement.outcome()[0] == "fail" and (tell := self._on_failure):
+        if measurement.outcome()[0] == "fail":
+            self._note_failure(measurement)
+
+    def note(self, action: str, **facts: Any) -> None:
+        self._note(action, **facts)
+
+    def note_device_failure(self, cause: str) -> None:
+        """As a check that failed, so that a kill and a resume cannot make a pass of it."""
+        self._note_failure(Measurement(f"stays connected ({cause})", 0, 1, None, ""))
+
+    def _note_failure(self, measurement: Measurement) -> None:
+        if tell := self._on_failure:
             self._on_failure = None
             tell(measurement)
 

@@ -170,6 +170,7 @@ class VirtualBench:
         with self.plant.lock:
             self.plant.cancel_calls()
             self.plant.trips.clear()
+            self.plant.protection.is_latched = False
             self.plant.over_current, self.plant.unstable_since_s = False, None
             for stand_in in self.scpi.values():
                 stand_in.server.end_outage()

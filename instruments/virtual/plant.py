@@ -13,6 +13,7 @@ import numpy as np
 from analysis.arrays import Complexes, Floats
 from analysis.signals.frames import PHASE_AXES
 from controllers.time_domain.converter import Converter
+from instruments.virtual.protection import Protection
 from instruments.virtual.settings import VirtualSettings
 from instruments.virtual.signal_path import Amplifier, Sensors
 
@@ -54,6 +55,7 @@ class Plant:
         self.test_impedance_pu = 0j
         self.contactor_closed = False
         self.device_running = False
+        self.protection = Protection(settings.protection, self.step_s)
         self.over_current = False
         self.unstable_since_s: float | None = None
         self.start_delay_s = settings.start_delay_s  # of live voltage, after the start command
@@ -104,6 +106,7 @@ class Plant:
         self._connected &= closed
 
     def set_running(self, running: bool) -> None:
+        running = running and not self.protection.is_latched
         if running != self.device_running:
             self.device_running, self._connected, self._synchronising_s = running, False, 0.0
             self.converter.set_running(running)
@@ -140,6 +143,8 @@ class Plant:
         is_live = is_sensed and abs(voltage[-1]) > _LIVE_PU
         self._synchronising_s = self._synchronising_s + duration_s if is_live else 0.0
         self._protect(voltage, current, duration_s)
+        if self._connected and self.protection.trips(voltage, current):
+            self.set_running(False)
         self._steps_done += len(source)
         for alarm in [alarm for alarm in self._alarms if alarm[0] <= self.time_s + self.step_s / 2]:
             self._alarms.remove(alarm)

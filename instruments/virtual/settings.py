@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from instruments.start_up import StartOrder, StartUp
 from instruments.virtual.modbus_settings import SunSpecStandInSettings
+from instruments.virtual.protection import ProtectionSettings
 
 Channel = Literal["va", "vb", "vc", "ia", "ib", "ic"]
 Error = Annotated[float, Field(ge=-45, le=45)]
@@ -45,6 +46,7 @@ class VirtualSettings(StartUp):
     start_delay_s: PositiveFloat = 0.05
     # The filter capacitor, which draws current from the terminals while the device is stopped.
     stopped_susceptance_pu: NonNegativeFloat = 0.05
+    protection: ProtectionSettings = ProtectionSettings()
     # R and X of each step of the test impedance: by default SCR 3 with X/R 6. With none, there is no role.
     test_impedances_pu: tuple[tuple[NonNegativeFloat, NonNegativeFloat], ...] = ((0.0548, 0.3288),)
 

@@ -2,8 +2,10 @@
 
 import math
 
+from analysis.errors import InputError
 from instruments.errors import BenchFault
 from sequences.live.current_check import FIRST_CURRENT_PU, check_current_sensors
+from sequences.live.run_events import ImpedanceSwitched
 from sequences.live.sensitivity import PowerAnswer, Sensitivity
 from sequences.live.session import Phasors, Session
 from sequences.live.setpoints import check_dispatch
@@ -24,7 +26,9 @@ class DispatchNotReached(BenchFault):
 class Dispatcher:
     def __init__(self, session: Session, idle: Phasors) -> None:
         self._session, self.steering = session, Steering(session, idle)
-        self._impedance_pu = 0j
+        # What is switched in, what was last asked for, and how far P then rested from its reference.
+        self.impedance_pu = self.dispatch_pu = 0j
+        self._p_error_pu = 0.0
         self._sensitivities: dict[complex, Sensitivity] = {}
         self._answer = PowerAnswer()
 
@@ -43,11 +47,10 @@ class Dispatcher:
         self.quieten()
         switched = session.bench.roles.get("test_impedance")
         wanted_pu = impedance_pu if switched and switched.offers(impedance_pu) else 0j
-        if switched and wanted_pu != self._impedance_pu:
+        if switched and wanted_pu != self.impedance_pu:
             self._unload_fully("the test impedance cannot be switched")
             with session.supervisor.working():
-                switched.set_impedance(wanted_pu)
-            self._impedance_pu = wanted_pu
+                self.switch_impedance(wanted_pu)
             session.wait(SWITCHING_S)
         known = self._sensitivities.setdefault(wanted_pu, Sensitivity(steering.by_voltage, self._answer))
         steering.start_time_out()
@@ -65,13 +68,41 @@ class Dispatcher:
             del self._sensitivities[wanted_pu]
             self._unload_fully(problem)
             raise DispatchNotReached(problem) from error
+        self.dispatch_pu, self._p_error_pu = complex(p_pu, q_pu), (steering.power - steering.references).real
+
+    @property
+    def expected_p_pu(self) -> float:
+        return self.steering.references.real + self._p_error_pu
+
+    def switch_impedance(self, impedance_pu: complex) -> None:
+        """At once, whatever current flows. It may be called from any thread."""
+        self._session.bench.roles["test_impedance"].set_impedance(impedance_pu)
+        self.impedance_pu = impedance_pu
+        self._session.supervisor.emit(ImpedanceSwitched(impedance_pu))
+
+    def jump_to(self, references: complex) -> None:
+        """One change of the device's references, with no trim."""
+        steering, limits = self.steering, self._session.facts.limits
+        check_dispatch(
+            self._session.bench.limits, references.real, 0.0 if steering.by_voltage else references.imag
+        )
+        if steering.within_ranges(references) != references:
+            raise InputError(
+                f"references of {references.real:g} and {references.imag:g} pu are outside the device's "
+                "active_range_pu or reactive_range_pu"
+            )
+        # It drives the same current as a jump of the source's voltage does.
+        change_percent = 100 * abs((references - steering.references).imag)
+        if steering.by_voltage and change_percent > limits.magnitude_jump_percent + 1e-9:
+            raise InputError(
+                f"a change of the voltage reference by {change_percent:.3g} % is past the bench's "
+                f"limits.magnitude_jump_percent = {limits.magnitude_jump_percent:g}"
+            )
+        steering.move_to(references)
 
     def quieten(self) -> None:
-        self.begin_to_quieten()
-        self._session.finish_fade()
-
-    def begin_to_quieten(self) -> None:
         self._session.return_to_nominal()
+        self._session.finish_fade()
 
     def unload(self) -> None:
         """Back to no load along a straight line, at the device's pace, which keeps a weak one in step."""

@@ -33,7 +33,7 @@ def check_at_low_voltage(session: Session) -> float:
     stray_pu = np.abs(session.measure().voltages)
     if stray_pu.max() > DEAD_VOLTAGE_PU:
         raise BenchFault(f"{VOLTAGES[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with the source off")
-    session.supervisor.switch_on(bench.source.set_output)
+    session.supervisor.switch_on("source", bench.source.set_output)
     session.supervisor.source_is_on = True
     session.verify()
     session.play_and_measure_delay(Stimulus(voltage_pu=CHECK_VOLTAGE_PU, fade_s=0.0))

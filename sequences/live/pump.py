@@ -35,7 +35,8 @@ class Pump:
         self._acquisition, self._play = acquisition, play
         self._inspect, self._on_fault = inspect, on_fault
         self._changed = threading.Condition()
-        self._wanted = 0
+        self._wanted = self._holds = 0
+        self._listeners: tuple[Callable[[Block], None], ...] = ()
         self._kept: deque[Block] | None = None
         self._to_play: deque[tuple[Playable, Future[range]]] = deque()
         self._fault: BaseException | None = None
@@ -64,6 +65,25 @@ class Pump:
         with self._changed:
             self._wanted = index
             self._wait_for(lambda: self.position >= index)
+
+    @contextmanager
+    def listening(self, listener: Callable[[Block], None]) -> Iterator[None]:
+        """It gets each block that is within the limits, on the loop's thread. So it must not wait."""
+        self._listeners = (*self._listeners, listener)
+        try:
+            yield
+        finally:
+            self._listeners = tuple(each for each in self._listeners if each is not listener)
+
+    def hold(self) -> None:
+        """Until `release`, only the blocks that are due are read."""
+        with self._changed:
+            self._holds += 1
+
+    def release(self) -> None:
+        with self._changed:
+            self._holds -= 1
+            self._changed.notify_all()
 
     @contextmanager
     def keeping(self) -> Iterator[int]:
@@ -112,7 +132,7 @@ class Pump:
             self.stop(error)
 
     def _is_wanted(self) -> bool:
-        return self.position < self._wanted and len(self._kept or ()) < READ_AHEAD_BLOCKS
+        return not self._holds and self.position < self._wanted and len(self._kept or ()) < READ_AHEAD_BLOCKS
 
     def _turn(self) -> None:
         if self._to_play:
@@ -132,6 +152,8 @@ class Pump:
             raise BenchFault(f"samples were lost: sample {block.first} came in place of {self.position}")
         try:
             self._inspect(block.raw)
+            for listener in self._listeners:
+                listener(block)
         except BenchFault as fault:
             # Trip first, but hand the block on: it is the evidence.
             self._hand_on(block, fault)

@@ -4,21 +4,19 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
-from analysis.judging.checks import Measurement
 from analysis.signals.frames import PHASE_AXES
 from analysis.signals.recording import Recording, SensorTolerances
 from analysis.stimuli.played import played_labels
 from analysis.stimuli.stages import Playable, Timed
 from analysis.stimuli.stimulus import Stimulus
 from instruments.errors import Tripped
-from instruments.roles import Role, Stream, repertoire_of
+from instruments.roles import Stream, repertoire_of
 from sequences.live.bench import Bench
 from sequences.live.limit_watch import LimitWatch, window_samples
 from sequences.live.pump import Pump
@@ -33,18 +31,12 @@ LEAST_CURRENT_PU = 0.1
 
 
 class Recorder(Protocol):
-    def check(self, measurement: Measurement) -> None: ...
-
     def capture(
         self, name: str, stream: Stream, count: int, start_s: float, labels: Mapping[str, Any]
     ) -> AbstractContextManager[Callable[[Floats], None]]:
         """Yields the function that stores the next raw rows."""
 
     def last_recording(self) -> Recording: ...
-
-    def log(
-        self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
-    ) -> AbstractContextManager[Callable[[Floats], None]]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +59,6 @@ class Phasors:
         return self.voltage * self.current.conjugate()
 
 
-class LentDriver:
-    """A driver in a step's hands, with which the step cannot undo a shutdown."""
-
-    def __init__(self, driver: Any, supervisor: Supervisor) -> None:
-        self._driver, self._supervisor = driver, supervisor
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self._driver, name)
-        return partial(self._supervisor.operate, member) if callable(member) else member
-
-
 class Session:
     """Starts the stream at zero volts. The supervisor must be armed: it is what ends the stream."""
 
@@ -85,7 +66,6 @@ class Session:
         self, bench: Bench, supervisor: Supervisor, tolerances: SensorTolerances, recorder: Recorder
     ) -> None:
         self.bench, self.supervisor = bench, supervisor
-        self.on_progress: Callable[[float], None] = lambda bench_time_s: None
         # The state that the source is in, or that it comes to after the program in `_timed`.
         self.stimulus = Stimulus(voltage_pu=0.0)
         self._timed: Timed | None = None
@@ -99,23 +79,15 @@ class Session:
         self.facts = BenchFacts(
             bench.rating, bench.limits, tolerances, self._stream.sample_rate_hz, repertoire_of(bench.waveform)
         )
-        self.watch = LimitWatch(bench.rating, bench.limits, self._stream)
+        self.watch = LimitWatch(bench.rating, bench.limits, self._stream, supervisor.emit)
         self.timing = Timing(bench.waveform, bench.rating, self._stream)
-        self._pump = Pump(bench.acquisition, self.timing.play, self._inspect, supervisor.trip)
-        supervisor.pump = self._pump
-        self._pump.start()
+        self.pump = Pump(bench.acquisition, self.timing.play, self._inspect, supervisor.trip)
+        supervisor.pump = self.pump
+        self.pump.start()
 
     @property
     def bench_time_s(self) -> float:
-        return self._pump.position / self.facts.sample_rate_hz
-
-    def instrument(self, role: Role) -> Any:
-        if role not in self.bench.roles:
-            raise InputError(f"this bench has no {role}")
-        with self.supervisor.working():
-            driver = self.bench.roles[role]
-        # A stopped converter cannot inject, and its telemetry is wanted after a fault.
-        return driver if role == "target" else LentDriver(driver, self.supervisor)
+        return self.pump.position / self.facts.sample_rate_hz
 
     def play(self, stimulus: Playable) -> None:
         self.play_unchecked(self._admit(stimulus))
@@ -134,7 +106,7 @@ class Session:
         stimulus = stimulus.snapshot()
         check_stimulus(self.facts, stimulus, self.stimulus)
         if self._asked_until > self.starts[-1]:
-            next_start = max(self._pump.position, self._steady_at) + lead_in + self._queued
+            next_start = max(self.pump.position, self._steady_at) + lead_in + self._queued
             asked, held = self._asked_until - self.starts[-1], next_start - self.starts[-1]
             check_held(self.stimulus, asked / self.facts.sample_rate_hz, held / self.facts.sample_rate_hz)
         # What is allowed is a change from a steady state, not one change on top of another.
@@ -148,8 +120,8 @@ class Session:
     def play_unchecked(self, stimulus: Playable) -> None:
         """For the power-up, which has to pass through low voltage. It cuts a program short."""
         with self.supervisor.working():
-            self.starts = self._pump.play(stimulus)
-        self._queued, self._asked_until = self.starts[-1] - self._pump.position, 0
+            self.starts = self.pump.play(stimulus)
+        self._queued, self._asked_until = self.starts[-1] - self.pump.position, 0
         if isinstance(stimulus, Stimulus):
             self.stimulus, self._timed, changing_s = stimulus, None, stimulus.fade_s
         else:
@@ -158,20 +130,18 @@ class Session:
 
     def play_and_measure_delay(self, jump: Stimulus) -> None:
         """From zero volts. An output that does not know its starting sample allows no such measurement."""
-        with self.supervisor.working(), self._pump.keeping() as kept_from:
+        with self.supervisor.working(), self.pump.keeping() as kept_from:
             self.play_unchecked(jump)
             if len(self.starts) == 1:
-                self.timing.measure_delay(self._pump.take, kept_from, self.starts[0], jump.voltage_pu)
+                self.timing.measure_delay(self.pump.take, kept_from, self.starts[0], jump.voltage_pu)
 
     def wait(self, duration_s: float) -> None:
-        self._asked_until = max(self._pump.position, self.starts[-1]) + self._count(duration_s)
+        self._asked_until = max(self.pump.position, self.starts[-1]) + self._count(duration_s)
         self._wait_until(self._asked_until)
 
     def _wait_until(self, end: int) -> None:
         with self.supervisor.working():
-            while self._pump.position < end:
-                self._pump.wait_until(min(end, self._pump.position + self._count(1.0)))
-                self.on_progress(self.bench_time_s)
+            self.pump.wait_until(end)
 
     def record(
         self,
@@ -185,8 +155,13 @@ class Session:
         return self.record_in_turn([Capture(name, duration_s, labels or {})], stimulus, before_s)[0]
 
     def record_in_turn(
-        self, captures: Sequence[Capture], stimulus: Playable | None = None, before_s: float = 0.0
+        self,
+        captures: Sequence[Capture],
+        stimulus: Playable | None = None,
+        before_s: float = 0.0,
+        on_start: Callable[[int], None] = lambda sample: None,
     ) -> list[Recording]:
+        """`on_start` is told the sample from which the captures' durations count."""
         before = self._count(before_s)
         if before_s > LONGEST_LEAD_IN_S:
             raise InputError(f"a capture starts at most {LONGEST_LEAD_IN_S:g} s before its stimulus")
@@ -197,13 +172,14 @@ class Session:
         with self.supervisor.working():
             if stimulus is not None:
                 stimulus = self._admit(stimulus, before)
-            with self._pump.keeping() as kept_from:
+            with self.pump.keeping() as kept_from:
                 if stimulus is None:
                     first = origin = max(kept_from, self.starts[-1])
                 else:
-                    self._pump.wait_until(kept_from + before)
+                    self.pump.wait_until(kept_from + before)
                     self.play_unchecked(stimulus)
                     first, origin = max(self.starts[0] - before, kept_from), self.starts[-1]
+                on_start(origin)
                 for capture in captures:
                     elapsed_s += capture.duration_s
                     self._asked_until = origin + self._count(elapsed_s)
@@ -217,35 +193,19 @@ class Session:
         if self._timed and first < self._steady_at:
             labels |= played_labels(self._timed, range(self.starts.start - first, self.starts.stop - first))
         with self._recorder.capture(capture.name, self._stream, end - first, start_s, labels) as store:
-            for rows in self._pump.take(first, end):
+            for rows in self.pump.take(first, end):
                 store(rows)
-                self.on_progress(self.bench_time_s)
         return self._recorder.last_recording()
-
-    def log(
-        self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
-    ) -> AbstractContextManager[Callable[[Floats], None]]:
-        return self._recorder.log(name, channels, rate_hz, most_rows)
-
-    def check(
-        self,
-        name: str,
-        value: float,
-        at_least: float | None = None,
-        at_most: float | None = None,
-        unit: str = "",
-    ) -> bool:
-        measurement = Measurement.given(name, value, at_least, at_most, unit)
-        self._recorder.check(measurement)
-        return measurement.outcome()[0] == "pass"
 
     def verify(self) -> None:
         """Raises if anything has gone wrong up to now, so that nothing is made of damaged samples."""
         with self.supervisor.working():
             self.supervisor.check_source()
-            if self.watch.device_connected and not self.bench.device.is_running():
+            # An event watches the device and the contactor itself.
+            must_be_on = self.watch.device_connected and not self.watch.in_event
+            if must_be_on and not self.bench.device.is_running():
                 raise Tripped("the device has stopped")
-            if self.watch.device_connected and not self.bench.contactor.is_closed():
+            if must_be_on and not self.bench.contactor.is_closed():
                 raise Tripped("the contactor is open")
         if self.supervisor.fault:
             raise self.supervisor.fault
@@ -253,11 +213,10 @@ class Session:
     def measure(self, windows: int = 1) -> Phasors:
         """Over the next whole cycles, about a tenth of a second for each window."""
         rating, rate_hz = self.facts.rating, self.facts.sample_rate_hz
-        with self.supervisor.working(), self._pump.keeping() as kept_from:
+        with self.supervisor.working(), self.pump.keeping() as kept_from:
             first = max(kept_from, self.starts[-1])
             end = first + windows * window_samples(rating, rate_hz)
-            raw = np.concatenate(list(self._pump.take(first, end)))
-        self.on_progress(self.bench_time_s)
+            raw = np.concatenate(list(self.pump.take(first, end)))
         phasors = self.timing.phasors(raw, first)
         return Phasors(phasors[:3], phasors[3:])
 

@@ -55,6 +55,11 @@ class Steering:
         with self._session.supervisor.working():
             self._device.set_references(self.references.real, self.references.imag)
 
+    def start_at_no_load(self) -> None:
+        """For a device that is about to be started."""
+        self.references, self._measured_s = self.no_load, -math.inf
+        self.send()
+
     def repeat(self) -> None:
         """A start can bring back references that the device had stored. An operator is not asked twice."""
         if not self._session.bench.roles["device"].needs_operator:

@@ -10,6 +10,7 @@ from instruments.errors import BenchFault, Tripped
 from instruments.roles import Source
 from sequences.live.bench import Bench
 from sequences.live.pump import Pump
+from sequences.live.run_events import Emit, Switch, Switched, unheard
 from sequences.live.shutdown import Shutdown, alarm
 
 POLL_S = 0.2
@@ -51,7 +52,14 @@ class Custodian(Protocol):
 
 
 class Supervisor:
-    def __init__(self, bench: Bench, warn: Callable[[str], None], custodian: Custodian | None = None) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        warn: Callable[[str], None],
+        custodian: Custodian | None = None,
+        emit: Emit = unheard,
+    ) -> None:
+        self.emit = emit
         self.fault: BaseException | None = None
         self.pump: Pump | None = None
         self.source_is_on = self.has_switched_on = False
@@ -99,8 +107,9 @@ class Supervisor:
         finally:
             self._idle_since_s = None if outer is None else time.monotonic()
 
-    def switch_on(self, switch: Callable[[bool], None]) -> None:
+    def switch_on(self, name: Switch, switch: Callable[[bool], None]) -> None:
         self.has_switched_on = True
+        self.emit(Switched(name, True))
         self.operate(switch, True)
 
     def operate(self, action: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

@@ -9,6 +9,7 @@ from harness.system.stop_signals import Abort
 from instruments.errors import BenchFault
 from sequences.live.low_voltage import check_at_low_voltage
 from sequences.live.power_up import connect_device, wind_down
+from sequences.live.rig import LentDriver
 from tests.support.served_bench import wait_for
 
 
@@ -132,7 +133,7 @@ def test_a_step_cannot_switch_on_again_behind_a_shutdown(open_virtual):
     opening, stand_ins = open_virtual()
     with pytest.raises(BenchFault, match="output is off"), opening as session:  # noqa: PT012
         check_at_low_voltage(session)
-        source = session.instrument("source")
+        source = LentDriver(session.bench.source, session.supervisor)
         source.set_output(False)
         wait_for(lambda: session.supervisor.fault and stand_ins.state().is_off)
         source.set_output(True)

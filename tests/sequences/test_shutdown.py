@@ -124,9 +124,9 @@ def test_a_switch_that_closes_behind_the_shutdown_is_opened_again(bench, log):
             threading.Event().wait(0.01)
         bench.source.on = True
 
-    supervisor.switch_on(slow_relay)
+    supervisor.switch_on("source", slow_relay)
     with pytest.raises(BenchFault, match="over-current"):
-        supervisor.switch_on(bench.contactor.set_closed)
+        supervisor.switch_on("contactor", bench.contactor.set_closed)
     assert supervisor.finish() == []
     assert not bench.source.on
 

@@ -48,7 +48,7 @@ class DispatchRig:
         roles = {"device": self, "test_impedance": self}
         self.bench = SimpleNamespace(device=self, roles=roles, start_up=StartUp(**start_up))
         self.facts = SimpleNamespace(limits=Limits())
-        self.supervisor = SimpleNamespace(working=contextlib.nullcontext)
+        self.supervisor = SimpleNamespace(working=contextlib.nullcontext, emit=lambda event: None)
         self.open_circuit_pu, self.bench_time_s = complex(source_pu), 0.0
         self.told, self.peak_pu, self.power_pu, self.current_pu, self.test_pu = [], 0.0, 0j, 0.0, 0j
         self._delay_s, self._quanta_pu, self._grid_pu = delay_s, np.array(quanta_pu), grid_pu

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from analysis.errors import InputError
 from analysis.judging.codes import Requirement
+from instruments.limits import EventLimits
 from sequences.kinds.python.escapes import watching_for_escapes, work_left_in
 from sequences.kinds.python.loading import check_call, load_function
 from sequences.procedure import LONGEST_CAPTURE_S, BenchFacts, Notes, Plan, Procedure, Rig
@@ -30,6 +31,7 @@ class CustomStep(Procedure[Requirement]):
     arguments: dict[str, Any] = Field(default_factory=dict)
     # For the plan only.
     duration_s: float = Field(1.0, gt=0, le=365 * LONGEST_CAPTURE_S)
+    event: EventLimits | None = None
 
     @classmethod
     def with_files_read(cls, keys: Mapping[str, Any], beside: Path) -> tuple[Mapping[str, Any], list[Path]]:
@@ -51,7 +53,7 @@ class CustomStep(Procedure[Requirement]):
         return self.function.__name__
 
     def plan(self, facts: BenchFacts, requirement: Requirement | None) -> Plan:
-        return Plan(self.duration_s, self.duration_s)
+        return Plan(self.duration_s, self.duration_s, event=self.event)
 
     def run(self, rig: Rig, requirement: Requirement | None) -> Ending:
         name, returned, failed = self.function.__name__, None, None
