@@ -62,10 +62,10 @@ class StoredTests:
                 )
             return find_kind(name).kind
         path = folder.path / INPUTS / kept.file
+        if path.is_file() and (kind := loaded_kind(path.read_bytes(), kept.attribute)):
+            return kind
         if any(change.file == f"{INPUTS}/{kept.file}" for change in folder.changes()):
             raise InputError(f"{path} is not as it was recorded, so the kind of test {name!r} cannot be used")
-        if kind := loaded_kind(path.read_bytes(), kept.attribute):
-            return kind
         if not self._trust_code:
             raise InputError(
                 f"{folder.path} has a kind of test of its own, {name!r}. Its analysis is Python code "
