@@ -9,8 +9,9 @@ import numpy as np
 from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
 from harness.files import limits
-from harness.files.csv_layout import cell_at, find_layout, head_of, read_cells
+from harness.files.csv_layout import cell_at, find_layout, read_cells
 from harness.files.options import ChannelOptions, TableOptions
+from harness.files.text import head_of
 
 # The same signs convert both ways.
 Q_LAGGING = np.array([[1, -1], [-1, 1]])
@@ -56,10 +57,12 @@ class _Column(NamedTuple):
     factor: float
 
 
-def names_line(head: list[str]) -> int | None:
+def names_line(head: list[str], entries: int = 2) -> int | None:
     """The line that names the frequency and the entries, if this is such a table."""
     for number, line in reversed(list(enumerate(head, 1))):
-        if len(set(_ENTRY.findall(line))) > 1 and re.search(r"(?i)freq|(?<![a-z])(f|hz|rad)(?![a-z])", line):
+        if len(set(_ENTRY.findall(line))) >= entries and re.search(
+            r"(?i)freq|(?<![a-z])(f|hz|rad)(?![a-z])", line
+        ):
             return number
     return None
 

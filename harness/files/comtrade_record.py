@@ -8,7 +8,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from analysis.settings import Settings
 from harness.configuration.toml_file import validate
 from harness.files import limits
 from harness.files.text import Dialect, Rows, chunks, small_file_lines
-from harness.files.waveforms import BLOCK_ROWS, Channel, ReadRows, Waveforms, sibling
+from harness.files.waveforms import BLOCK_ROWS, Channel, ReadRows, Waveforms, damage_reported, sibling
 
 BINARY_TYPES = {"BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
 _MISSING = {"ASCII": 99999, "BINARY": -(2**15), "BINARY32": -(2**31)}
@@ -67,19 +67,18 @@ def read_comtrade(path: Path) -> list[Waveforms]:
     def read(columns: Sequence[int]) -> Iterator[ReadRows]:
         cells = [column + 1 if column or stamped else 0 for column in columns]
         is_time = np.array(columns) == 0
-        source = _ascii if kind == "ASCII" else _binary
+        filled = 2 + config.analog_count
+        text = Rows(data, Dialect(","), 1, filled + config.status_count, filled)
+        lines = chunks(data, offset, lines_before + 1)
         count = 0
-        for block in source(data, offset, config, cells):
+        for block in text.read(cells, lines) if kind == "ASCII" else _binary(data, offset, config, cells):
             count += len(block.places)
             raw = block.values
             values = np.where(
                 raw == _MISSING.get(kind, math.nan), np.nan, raw * gains[columns] + offsets[columns]
             )
             values[:, is_time] = notes.start_s + _time_s(config, raw[:, is_time], stamped)
-            shift = lines_before if kind == "ASCII" else 0
-            yield ReadRows(
-                block.places + shift, values, {(p + shift, k): t for (p, k), t in block.texts.items()}
-            )
+            yield replace(block, values=values)
         # Many recorders count one too many.
         if count < declared - 1:
             raise InputError(
@@ -122,17 +121,13 @@ def _parse(path: Path, lines: list[str]) -> Any:
     import comtrade
 
     config = comtrade.Cfg(ignore_warnings=True)
-    try:
+    with damage_reported(path, "a COMTRADE configuration"):
         analog, status = (int(count.strip()[:-1]) for count in lines[1].split(",")[1:3])
         limits.refuse_over(path, analog, limits.MAX_CHANNELS, "channels")
         limits.refuse_over(path, status, _MAX_STATUS_CHANNELS, "status channels")
         config.read("\n".join(_tidied(lines, analog, status)))
-    except InputError:
-        raise
-    except (ValueError, IndexError, TypeError) as error:
-        raise InputError(f"{path}: not a valid COMTRADE configuration: {error}") from error
-    if not config.sample_rates:
-        raise InputError(f"{path}: not a valid COMTRADE configuration: it has no sample rate")
+        if not config.sample_rates:
+            raise ValueError("it has no sample rate")
     return config
 
 
@@ -168,13 +163,10 @@ def _notes(path: Path) -> Notes:
         line = file.readline(limits.MAX_SMALL_FILE_BYTES)
     if not line.startswith(NOTES_PREFIX.encode()):
         return Notes()
-    try:
+    with damage_reported(header, "gridbench's notes"):
         notes = dict(json.loads(line[len(NOTES_PREFIX) :]))
-        newer = notes["format_version"] > NOTES_VERSION
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{header}: gridbench's notes in it are damaged: {error}") from error
-    if newer:
-        raise InputError(f"{header}: format {notes['format_version']} needs a newer gridbench")
+        if notes["format_version"] > NOTES_VERSION:
+            raise InputError(f"{header}: format {notes['format_version']} needs a newer gridbench")
     return validate(Notes, notes, header)
 
 
@@ -190,12 +182,6 @@ def _time_s(config: Any, raw: Floats, stamped: bool) -> Floats:
         time_s += (within - first) / rate_hz
         first = last
     return time_s
-
-
-def _ascii(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[ReadRows]:
-    filled = 2 + config.analog_count
-    with closing(chunks(path, offset)) as source:
-        yield from Rows(path, Dialect(","), 1, filled + config.status_count, filled).read(cells, source)
 
 
 def _binary(path: Path, offset: int, config: Any, cells: list[int]) -> Iterator[ReadRows]:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,10 +12,11 @@ from analysis.arrays import Floats
 from analysis.errors import InputError
 from harness.files import limits, names
 from harness.files.options import AS_IT_IS, ChannelOptions
-from harness.files.text import Dialect, Rows, chunks
+from harness.files.text import HEAD_LINES, Dialect, Rows, head_of
 from harness.files.waveforms import Channel
 
-HEAD_LINES = 1000
+# Fewer rows of numbers than this, with words under them, may be settings.
+_FEWEST_ROWS = 5
 _DELIMITERS = ("\t", ";", ",", "|", None)
 _UNIT_KEYS = ("unit", "units", "vunit", "verticalunit", "verticalunits", "yunitlabel")
 
@@ -38,11 +38,6 @@ class Layout:
         return self.head[: self.rows.first_line - 1]
 
 
-def head_of(path: Path) -> list[str]:
-    with closing(chunks(path)) as source:
-        return next(source, (1, []))[1][:HEAD_LINES]
-
-
 def cell_at(row: Cells, column: int) -> str:
     return row[column] if 0 <= column < len(row) else ""
 
@@ -59,6 +54,13 @@ def find_layout(path: Path, known_heading: str | None = None, options: ChannelOp
     first = next((k for k in range(stated, len(head)) if _is_data(head[k], numeric, dialect, keyed)), None)
     if first is None:
         raise InputError(f"{path}: no rows of numbers from line {stated + 1} to line {HEAD_LINES}")
+    for k in range(first + 1, min(first + _FEWEST_ROWS, len(head) - 1)):
+        words = [cell for cell in _filled(head[k], numeric) if dialect.number(cell) is None]
+        if len(words) == len(numeric) > 1 and _is_data(head[k + 1], numeric, dialect, keyed):
+            raise InputError(
+                f"{path}, line {k + 1}: words under a row of numbers, so it is not clear where the samples "
+                "start. Give --header-row and --unit-row"
+            )
     width = Counter(map(len, sample)).most_common(1)[0][0]
     rows = Rows(path, dialect, first + 1, max(width, numeric[-1] + 1), numeric[-1] + 1)
     above = [dialect.cells(re.sub(r"^ *(?:[#%]+|//) *(?=[^,;\t])", "", line)) for line in lines[:first]]

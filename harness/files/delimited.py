@@ -11,7 +11,7 @@ from harness.files import layouts, names
 from harness.files.csv_layout import Layout, cell_at, find_layout
 from harness.files.joined import with_own_stamps_checked
 from harness.files.options import ChannelOptions
-from harness.files.waveforms import ReadRows, Waveforms
+from harness.files.waveforms import ReadRows, Waveforms, in_equal_blocks
 
 # Fewer pairs could be in order by chance.
 _FEWEST_PAIRS = 8
@@ -69,16 +69,13 @@ def _peak_pairs_averaged(table: Waveforms, envelope: bool) -> Waveforms:
             return table
 
     def read(columns: Sequence[int]) -> Iterator[ReadRows]:
-        places, values = np.zeros(0, np.int64), np.zeros((0, len(columns) + 1))
-        for block in table.read([*columns, 0]):
-            places, values = np.r_[places, block.places], np.vstack([values, block.values])
-            end = len(places) // 2 * 2
-            first, second = values[:end:2], values[1:end:2]
+        for block in in_equal_blocks(table.read([*columns, 0])):
+            end = len(block.places) // 2 * 2
+            first, second = block.values[:end:2], block.values[1:end:2]
             if not envelope and len(alone := np.flatnonzero(first[:, -1] != second[:, -1])):
-                raise table.error_at(places[2 * alone[0]], "one row of a peak-detect pair is missing")
+                raise table.error_at(block.places[2 * alone[0]], "one row of a peak-detect pair is missing")
             if end:
-                yield ReadRows(places[:end:2], (first + second)[:, :-1] / 2, block.texts)
-            places, values = places[end:], values[end:]
+                yield ReadRows(block.places[:end:2], (first + second)[:, :-1] / 2)
 
     rate_hz = table.sample_rate_hz and table.sample_rate_hz / (2 if envelope else 1)
     return replace(

@@ -10,10 +10,10 @@ from analysis.errors import InputError
 from analysis.signals.recording import CHANNELS
 from harness.files import limits, lvm, pscad
 from harness.files.comtrade_record import read_comtrade
-from harness.files.csv_layout import head_of
 from harness.files.delimited import read_delimited
 from harness.files.options import AS_IT_IS, ChannelOptions
 from harness.files.tdms import open_tdms
+from harness.files.text import head_of
 from harness.files.waveforms import BLOCK_ROWS, Channel, ReadRows, Waveforms, damage_reported, sibling
 
 

@@ -1,5 +1,6 @@
 """Channels that each have their own time stamps: in several files, or in several columns of one file."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,11 @@ import numpy as np
 
 from analysis.errors import InputError
 from harness.files import names
-from harness.files.waveforms import Channel, ReadRows, Waveforms
+from harness.files.waveforms import Channel, ReadRows, Waveforms, in_equal_blocks
 
 # 0.02 degrees at 50 Hz.
 _SAME_TIME_S = 1e-6
+_NO_ROWS = ReadRows(np.zeros(0, np.int64), np.zeros((0, 1)))
 _OTHER_TIME = "its time is not that of the other channels. They must be sampled together"
 
 
@@ -27,34 +29,22 @@ def join(path: Path, format_name: str, parts: Sequence[Waveforms]) -> Waveforms:
         held = {k: [0, *(column for part, column in wanted if part == k)] for k, _ in wanted}
         order = [(k, column) for k in held for column in held[k]]
         places = [order.index(homes[column]) if column else 0 for column in columns]
-        for blocks in _side_by_side([(parts[k], parts[k].read(held[k])) for k in held]):
+        used = [parts[k] for k in held]
+        sources = (in_equal_blocks(parts[k].read(held[k])) for k in held)
+        for blocks in itertools.zip_longest(*sources, fillvalue=_NO_ROWS):
+            lengths = [len(block.places) for block in blocks]
+            times_s = np.array([block.values[: min(lengths), 0] for block in blocks])
+            if len(apart := np.argwhere(~(abs(times_s - times_s[0]) <= _SAME_TIME_S))):
+                part, row = apart[0]
+                raise used[part].error_at(blocks[part].places[row], _OTHER_TIME)
+            if min(lengths) < max(lengths):
+                raise InputError(
+                    f"{used[np.argmin(lengths)].path}: cut short: it ends before the other files"
+                )
             yield ReadRows(blocks[0].places, np.hstack([block.values for block in blocks])[:, places])
 
     channels = (Channel("time", "s"), *(channel for part in parts for channel in part.channels[1:]))
     return Waveforms(path, format_name, channels, read, place_name=parts[0].place_name, first_number=0)
-
-
-def _side_by_side(sources: list[tuple[Waveforms, Iterator[ReadRows]]]) -> Iterator[list[ReadRows]]:
-    """The same rows of every file. Each block's first column is time."""
-    pending: list[ReadRows | None] = [None] * len(sources)
-    while True:
-        pending = [block or next(source, None) for block, (_, source) in zip(pending, sources, strict=True)]
-        blocks = [block for block in pending if block]
-        if not blocks:
-            return
-        if len(blocks) < len(pending):
-            raise InputError(
-                f"{sources[pending.index(None)][0].path}: cut short: it ends before the other files"
-            )
-        count = min(len(block.places) for block in blocks)
-        for block, (part, _) in zip(blocks[1:], sources[1:], strict=True):
-            apart = ~(abs(block.values[:count, 0] - blocks[0].values[:count, 0]) <= _SAME_TIME_S)
-            if apart.any():
-                raise part.error_at(block.places[apart.argmax()], _OTHER_TIME)
-        yield [ReadRows(block.places[:count], block.values[:count]) for block in blocks]
-        pending = [
-            ReadRows(b.places[count:], b.values[count:]) if len(b.places) > count else None for b in blocks
-        ]
 
 
 def with_own_stamps_checked(table: Waveforms) -> Waveforms:

@@ -42,7 +42,8 @@ def _yokogawa(layout: Layout) -> Channels:
             f"{layout.rows.path}: it has no time column, and is not one record with one step in seconds. "
             "Save one record, with the time information on"
         )
-    channels = plain(layout, _row(layout, "tracename"), _row(layout, "vunit") or None)
+    units = next((row for row in layout.above if row and names.key_of(row[0]).startswith("vunit")), None)
+    channels = plain(layout, _row(layout, "tracename"), units)
     return channels | {0: time}
 
 
@@ -95,6 +96,19 @@ def _siglent(layout: Layout) -> Channels:
         elif channels[k].unit.lower() == "value":
             channels[k] = replace(channels[k], unit="")
     return channels
+
+
+def _infiniium(layout: Layout) -> Channels:
+    """A setting has a value for each channel. The data may have a time column before those channels."""
+    units, steps = (list(filter(None, _row(layout, key)[1:])) for key in ("yunits", "xinc"))
+    if len(layout.numeric) - len(units) not in (0, 1) or len(set(steps)) > 1:
+        raise InputError(
+            f"{layout.rows.path}: its channels do not share one clock. Save each in its own file"
+        )
+    titles = next((row[1:] for row in layout.above if any(row) and not row[0]), [])
+    signals = enumerate(layout.numeric[-len(units) :])
+    time = Channel("time", cell_at(_row(layout, "xunits"), 1))
+    return {layout.numeric[0]: time} | {k: Channel(cell_at(titles, n), units[n]) for n, k in signals}
 
 
 def _rigol(layout: Layout) -> Channels:
@@ -151,6 +165,7 @@ _LAYOUTS: tuple[tuple[str, str, Callable[[Layout], Channels]], ...] = (
     ("Tektronix", r"^(?:vertical|horizontal) units,(?s:.*)^time,", _settings_above),
     ("Tektronix", r"^record length,[^,]*,[^,]*,[^,\n]+,[^,\n].*\n+sample interval,", _settings_beside),
     ("Keysight", r"^x-axis,", plain),
+    ("Keysight", r"^xinc:?,(?s:.*)^yunits:?, *\w", _infiniium),
     (
         "Rigol",
         r"^channel data,|^x,.*,start,increment|^x?(?:\(ch\d\))?,ch ?\d|^(?:time\(s\),)?ch\d[va],",

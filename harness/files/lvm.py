@@ -12,7 +12,7 @@ from analysis.errors import InputError
 from harness.files import names
 from harness.files.csv_layout import Cells, cell_at
 from harness.files.joined import with_own_stamps_checked
-from harness.files.text import Chunk, Dialect, Rows, chunks
+from harness.files.text import DAY_S, Chunk, Dialect, Rows, chunks
 from harness.files.waveforms import Channel, ReadRows, Waveforms
 
 # The end of a header, and then the row of names with its separator.
@@ -20,7 +20,6 @@ SIGNATURE = re.compile(r'(?i)\*\*\*End.*\n[\s,;]*"?X_Value"?([\t,;])')
 _HEADER_LINE = re.compile(r'"?[A-Za-z*#]|[\s,;]*$')
 # LabVIEW often prints the step with six decimals.
 _STEP_ROUNDING_S = 0.5e-6
-_DAY_S = 86_400
 
 
 def _segments(path: Path, delimiter: str) -> Iterator[tuple[dict[str, Cells], Chunk]]:
@@ -57,7 +56,7 @@ def read_lvm(path: Path, delimiter: str) -> Waveforms:
 
     def start_of(header: dict[str, Cells]) -> float:
         """X0 counts on from segment to segment, or else it stays and the time of day moves."""
-        elapsed_s = (stated(header, "time") - stated(opening, "time")) % _DAY_S
+        elapsed_s = (stated(header, "time") - stated(opening, "time")) % DAY_S
         restarts = header.get("x0") == opening.get("x0")
         return float(np.nansum([stated(header, "x0"), elapsed_s * restarts]))
 

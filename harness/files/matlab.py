@@ -49,24 +49,19 @@ def open_matlab(path: Path) -> Iterator[list[Waveforms]]:
         if isinstance(value, int | float)
     )
     series: list[Series] = []
+    timed_count = sum(isinstance(value, Timed) for _, value, _ in leaves)
     with ExitStack() as stack:
         with damage_reported(path, "MATLAB"):
             file = stack.enter_context(h5py.File(path, "r", locking=False)) if h5py.is_hdf5(path) else {}
             for name, value, unit in leaves:
                 if isinstance(value, Timed):
-                    alone = (
-                        len(value.signals) > 1
-                        and sum(isinstance(other, Timed) for _, other, _ in leaves) == 1
-                    )
+                    alone = len(value.signals) > 1 and timed_count == 1
                     series += _timed_series("" if alone else name, value, {one.stamps for one in series})
                 else:
-                    array = file[value.name] if isinstance(value, OnDisk) else value
-                    series += (
-                        replace(one, sample_rate_hz=rate_hz, start_s=start_s)
-                        for one in _series(name, array, unit)
-                    )
+                    found = _series(name, file[value.name] if isinstance(value, OnDisk) else value, unit)
+                    series += (replace(one, sample_rate_hz=rate_hz, start_s=start_s) for one in found)
         tables = [
-            table for table in tabulate(path, "MATLAB", series) if not all(map(names.is_time, table.channels))
+            one for one in tabulate(path, "MATLAB", series) if not all(map(names.is_time, one.channels))
         ]
         if not tables:
             advice = variables.get(
@@ -107,11 +102,7 @@ def _leaves(name: str, value: Any, unit: str) -> Iterator[tuple[str, Any, str]]:
 
 
 def _series(heading: str, array: Any, stated_unit: str) -> Iterator[Series]:
-    if (
-        not isinstance(array, np.ndarray | h5py.Dataset)
-        or array.dtype.kind not in "iuf"
-        or array.ndim not in (1, 2)
-    ):
+    if getattr(array, "ndim", 0) not in (1, 2) or array.dtype.kind not in "iuf":
         return
     name, unit = names.split_unit(heading)
     unit = stated_unit or unit
@@ -119,15 +110,10 @@ def _series(heading: str, array: Any, stated_unit: str) -> Iterator[Series]:
     count = array.size // max(length, 1)
 
     def pieces(k: int) -> Iterator[Any]:
+        """Time runs along the longer axis."""
         for start in range(0, length, BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
-            yield (
-                array[rows]
-                if array.ndim == 1
-                else array[rows, k]
-                if array.shape[0] == length
-                else array[k, rows]
-            )
+            yield array[(rows, k)[: array.ndim] if array.shape[0] == length else (k, rows)]
 
     for k in range(count):
         yield Series(Channel(f"{name}:{k + 1}" if count > 1 else name, unit), length, partial(pieces, k))

@@ -184,10 +184,6 @@ def _table(frame: Any) -> Any:
 
 def _seconds(values: Any) -> Any:
     values = values - values[:1] if values.dtype.kind == "M" else values
-    return (
-        values / np.timedelta64(1, "s")
-        if values.dtype.kind == "m"
-        else None
-        if values.dtype == object
-        else values
-    )
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "s")
+    return None if values.dtype == object else values

@@ -22,9 +22,9 @@ _TIME = re.compile(
 )
 _RATE_KEY = re.compile(r"fs|sampl(?:e|ing)(?:rate|frequency)(?:hz)?")
 _STEP_KEY = re.compile(
-    r"dt|ts|timestep|delta[xt]|hresolution|x?increment|tinc|tinterval|sampl(?:e|ing)(?:interval|period)"
+    r"dt|ts|timestep|delta[xt]|hresolution|x?increment|[tx]inc|tinterval|sampl(?:e|ing)(?:interval|period)"
 )
-_START_KEY = re.compile(r"t?start|[tx]0|hoffset")
+_START_KEY = re.compile(r"t?start|[tx]0|hoffset|xorg")
 _HERTZ = re.compile(r"([kmg]?)(?:hz|sa?/s|sps|samples/s)|")
 _COUNTER = re.compile(r"sequence|counter|index|samples?(?:_no|_number|_index)?")
 
@@ -60,6 +60,10 @@ _BETWEEN_LINES = re.compile(
     r"|line(?:_to)?_line|phase_to_phase|line_voltage)(?:_|[abc123]?$)"
 )
 _NOT_A_WAVEFORM = re.compile(r"rms|ref|avg|mean|thd|angle|(?:^|_)(?:ang|mag|min|max|peak|pk|dc)(?:_|$)")
+# -Ia, 10*Ia, Ia/10 and Ia x10 are not the current itself.
+_FORMULA = re.compile(
+    r"(?i)(?:^|[ /(])[-\u2212][a-z]|[*\u00d7]|/ ?[\d.]{2,}$|[ _]x ?[\d.]{2,}$|(?:^|[ _])neg(?:[ _]|$)"
+)
 
 
 class Unit(NamedTuple):
@@ -150,6 +154,11 @@ def is_between_lines(channel: Channel) -> bool:
     return bool(_BETWEEN_LINES.search(_words(channel.name)))
 
 
+def is_measured(name: str) -> bool:
+    """False for a reference, a statistic or a formula."""
+    return not (_NOT_A_WAVEFORM.search(_words(name)) or _FORMULA.search(name))
+
+
 def meanings(channel: Channel) -> list[Meaning]:
     """Every way to read it: Va_2 is phase a of one set or phase 2 of another. The other channels decide."""
     text = channel.name if channel.alias is None else channel.alias
@@ -158,7 +167,7 @@ def meanings(channel: Channel) -> list[Meaning]:
         role = _POWERFACTORY_ROLES[letter]["abc".index(first)]
         return [Meaning(role, "abc", f"{owner}{side}|{role[0]}")]
     name = _words(text)
-    if _NOT_A_WAVEFORM.search(name) or len(name) > _LONGEST_NAME:
+    if not is_measured(text) or len(name) > _LONGEST_NAME:
         return []
     readings = (_from_parts(match.groupdict("")) for shape in _SHAPES if (match := shape.fullmatch(name)))
     found = list(dict.fromkeys(filter(None, readings)))

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from analysis.errors import InputError
 from harness.files import limits, names
-from harness.files.csv_layout import head_of
 from harness.files.joined import join
-from harness.files.text import Dialect, Rows, small_file_lines
+from harness.files.text import Dialect, Rows, head_of, small_file_lines
 from harness.files.waveforms import Channel, ReadRows, Waveforms, sibling
 
 CHANNELS_PER_FILE = 10

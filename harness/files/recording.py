@@ -20,9 +20,10 @@ from harness.files.joined import join
 from harness.files.options import AS_IT_IS, ChannelOptions
 from harness.files.resample import resample
 from harness.files.roles import find_column, listing
+from harness.files.selection import Selection, select_channels, unit_factor
 from harness.files.stamps import Clock, find_clock
-from harness.files.waveforms import Channel, ReadRows, Waveforms
-from harness.files.wiring import Wiring, find_wiring, unit_factor
+from harness.files.text import DAY_S
+from harness.files.waveforms import Channel, ReadRows, Waveforms, those_that_fit
 
 # Oscilloscopes write 9.9e37 for a sample past their range.
 OVERRANGE = 1e30
@@ -100,46 +101,35 @@ def read_recording(
 ) -> Recording:
     """Reads one experiment: a file, several files, or their folder. Channels in per unit need `rating`."""
     with open_experiment(path, options) as tables:
-        table, wiring = choose_table(tables, options, rating)
+        table, selection = choose_table(tables, options, rating)
         axis = find_time_axis(table, options)
         if axis is None:
             raise no_time(table)
-        stamps, measured = _load(table, wiring, axis, options)
+        stamps, measured = _load(table, selection, axis, options)
     if axis.column is None:
         clock = Clock(float(stamps[:1][0, 0]), options.sample_rate_hz or table.sample_rate_hz or 0.0)
     else:
         clock = find_clock(stamps, table.error_at)
 
-    channels = [table.channels[column] for column in wiring.columns.values()]
+    channels = [table.channels[column] for column in selection.columns.values()]
     skew_s = np.array([channel.skew_s for channel in channels])
     rate_hz = clock.sample_rate_hz if clock.even else float(f"{clock.sample_rate_hz:.2g}")
     # Channels can be added up only once they are simultaneous.
-    if not clock.even or (skew_s.any() and wiring.indirect):
+    if not clock.even or (skew_s.any() and selection.indirect):
         measured, skew_s = resample(stamps, measured, rate_hz, skew_s), 0 * skew_s
     # What a procedure noted is true of the whole capture, not of a part of it.
     whole = options.start_s is None and options.stop_s is None
     labels = {key: value for key, value in table.labels.items() if whole or key in ("virtual", SENSORS_LABEL)}
     name = str(path) if isinstance(path, str | os.PathLike) else str(path[0])
-    used = {role: table.channels[column].name for role, column in wiring.columns.items()}
-    if wiring.indirect:
+    used = {role: table.channels[column].name for role, column in selection.columns.items()}
+    if selection.indirect:
         # A fault in one measured channel shows in several of the six, so messages name the measured ones.
-        derived = {quantity: listing(table, columns) for quantity, columns in wiring.indirect.items()}
-        samples = _Mixed(measured, wiring.mixing)
-        labels |= {"derived": derived}
+        labels["derived"] = {kind: listing(table, columns) for kind, columns in selection.indirect.items()}
+        samples = _Mixed(measured, selection.mixing)
         return Recording(name, rate_hz, samples, start_s=clock.start_s, labels=labels, channels=used)
-    full_scale = [
-        abs(factor * (one.full_scale or 0)) for one, factor in zip(channels, wiring.factors, strict=True)
-    ]
-    return Recording(
-        name,
-        rate_hz,
-        measured,
-        skew_s=tuple(skew_s.tolist()),
-        full_scale=tuple(map(float, full_scale)) if all(full_scale) else None,
-        start_s=clock.start_s,
-        labels=labels,
-        channels=used,
-    )
+    ranges = abs(selection.factors * [channel.full_scale or 0 for channel in channels])
+    full_scale = tuple(ranges.tolist()) if ranges.all() else None
+    return Recording(name, rate_hz, measured, tuple(skew_s.tolist()), full_scale, clock.start_s, labels, used)
 
 
 def no_time(table: Waveforms) -> InputError:
@@ -151,17 +141,10 @@ def no_time(table: Waveforms) -> InputError:
 
 def choose_table(
     tables: Sequence[Waveforms], options: ChannelOptions, rating: Rating | None
-) -> tuple[Waveforms, Wiring]:
-    usable, errors = [], []
-    for table in tables:
-        try:
-            usable.append((table, find_wiring(table, options, rating)))
-        except InputError as error:
-            errors.append(error)
-    if not usable:
-        raise errors[0]
+) -> tuple[Waveforms, Selection]:
+    usable = those_that_fit(tables, lambda table: (table, select_channels(table, options, rating)))
     if len(usable) > 1:
-        sets = "; ".join(listing(table, wiring.columns.values()) for table, wiring in usable)
+        sets = "; ".join(listing(table, selection.columns.values()) for table, selection in usable)
         raise InputError(
             f"{tables[0].path}: more than one recording: {sets}. Choose with --map v=PART_OF_THE_NAME"
         )
@@ -203,28 +186,28 @@ def timed_blocks(
     table: Waveforms, columns: Sequence[int], axis: TimeAxis, options: ChannelOptions
 ) -> Iterator[tuple[Floats, ReadRows]]:
     """The times and rows between the options' start and stop. A time column comes last in the block."""
-    count = 0
+    start_s = -np.inf if options.start_s is None else options.start_s
+    stop_s = np.inf if options.stop_s is None else options.stop_s
+    count, latest_s, days = 0, 0.0, np.zeros(1, int)
     for block in table.read([*columns] if axis.column is None else [*columns, axis.column]):
         index = count + np.arange(len(block.places))
         count += len(index)
         limits.refuse_over(table.path, count, limits.MAX_SAMPLES, "samples or more")
         time_s = axis.start_s + axis.step_s * (index if axis.column is None else block.values[:, -1])
-        outside = np.zeros(len(index), dtype=bool)
-        if options.start_s is not None:
-            outside |= time_s < options.start_s
-        if options.stop_s is not None:
-            outside |= time_s > options.stop_s
-        if not outside.any():
-            yield time_s, block
-        elif not outside.all():
-            yield time_s[~outside], ReadRows(block.places[~outside], block.values[~outside], block.texts)
+        # A time of day starts again at midnight.
+        steps_s, latest_s = np.diff(time_s, prepend=latest_s), time_s[-1]
+        days = days[-1] + np.cumsum(abs(steps_s + DAY_S) < 1)
+        time_s = time_s + DAY_S * days
+        inside = ~((time_s < start_s) | (time_s > stop_s))
+        if inside.any():
+            yield time_s[inside], ReadRows(block.places[inside], block.values[inside], block.texts)
 
 
 def _load(
-    table: Waveforms, wiring: Wiring, axis: TimeAxis, options: ChannelOptions
+    table: Waveforms, selection: Selection, axis: TimeAxis, options: ChannelOptions
 ) -> tuple[DiskRows, DiskRows]:
     """Rows of time and place, and rows of the measured values in V and A."""
-    columns = list(wiring.columns.values())
+    columns = list(selection.columns.values())
     stamps, measured = DiskRows(2), DiskRows(len(columns))
     for time_s, block in timed_blocks(table, columns, axis, options):
         usable = np.abs(block.values) < OVERRANGE
@@ -233,7 +216,7 @@ def _load(
             name = table.channels[columns[k] if k < len(columns) else axis.column or 0].name
             raise table.error_at(block.places[row], f"{name!r} {_fault(block, row, k)}")
         stamps.append(np.column_stack([time_s, block.places]))
-        measured.append(block.values[:, : len(columns)] * wiring.factors)
+        measured.append(block.values[:, : len(columns)] * selection.factors)
     if len(stamps) < 2:
         window = "" if options.start_s is None and options.stop_s is None else " between --start and --stop"
         raise InputError(f"{table.path}: fewer than two samples{window}")
@@ -247,9 +230,5 @@ def _fault(block: ReadRows, row: int, column: int) -> str:
         return "has no value (NaN)" if np.isnan(value) else f"is {value:g}, which marks a sample out of range"
     if not text:
         return "is an empty cell"
-    marks = (
-        " with this file's decimal mark"
-        if text.replace(",", "").replace(".", "").lstrip("-").isdigit()
-        else ""
-    )
+    marks = " with this file's decimal mark" if re.fullmatch(r"-?[\d.,]+", text) else ""
     return f"is {text[:40]!r}, which is not a number{marks}"

@@ -15,6 +15,27 @@ NOUNS = {"v": "voltage", "i": "current", "t": "time"}
 Family = dict[str, list[int]]
 
 
+class RolesUnclear(InputError):
+    """Its message ends with `option`, a --map that would settle it."""
+
+    def __init__(self, cause: str, option: str = "") -> None:
+        super().__init__(f"{cause} {option}".rstrip())
+        self.option = option
+
+
+def find_sets(table: Waveforms, options: ChannelOptions) -> list[dict[str, int]]:
+    """The voltages and the currents. If both are unclear, one message has the --map for both."""
+    try:
+        voltages = find_set(table, options, "v")
+    except RolesUnclear as first:
+        try:
+            find_set(table, options, "i")
+        except RolesUnclear as second:
+            raise RolesUnclear(str(first), second.option) from None
+        raise
+    return [voltages, find_set(table, options, "i")]
+
+
 def find_set(table: Waveforms, options: ChannelOptions, quantity: str) -> dict[str, int]:
     """The columns of the voltages or of the currents, by role."""
     part = str(options.map.get(quantity, ""))
@@ -52,24 +73,20 @@ def find_set(table: Waveforms, options: ChannelOptions, quantity: str) -> dict[s
     if not sets and doubts:
         family, others, reason = doubts[0]
         columns = sorted([*_columns(family), *others], key=lambda column: table.channels[column].name)
-        raise InputError(
-            f"{table.path}: it is not certain which phases {listing(table, _columns(family))} are: {reason}. "
-            + _advice(table, quantity, columns, [] if others else sorted(family))
-        )
+        cause = f"it is not certain which phases {listing(table, _columns(family))} are: {reason}"
+        raise _unclear(table, cause, quantity, columns, [] if others else sorted(family))
     if not sets:
         needed = "three phase voltages, or two line-to-line" if quantity == "v" else "two or three currents"
-        raise InputError(
-            f"{table.path}: cannot find {needed} among {listing(table, range(len(table.channels)))}. "
-            + _advice(table, quantity, _likely(table, offered, quantity))
-        )
+        cause = f"cannot find {needed} among {listing(table, range(len(table.channels)))}"
+        raise _unclear(table, cause, quantity, _likely(table, offered, quantity))
     best = max(sets, key=_completeness)
     chosen = {role: columns[0] for role, columns in sorted(best.items())}
     rivals = _columns(*sets, *(family for family, *_ in doubts if len(family) == 3))
     if len(rivals) > len(chosen):
-        raise InputError(
+        raise RolesUnclear(
             f"{table.path}: more than one set of {NOUNS[quantity]}s: {listing(table, rivals)}. Choose with "
-            f"--map {quantity}=PART_OF_THE_NAME, or name the channels, as in "
-            + _option(table, list(chosen.values()), list(chosen))
+            f"--map {quantity}=PART_OF_THE_NAME, or name the channels, as in",
+            _option(table, list(chosen.values()), list(chosen)),
         )
     return chosen
 
@@ -115,22 +132,24 @@ def _completeness(roles: Iterable[str]) -> int:
 def _likely(table: Waveforms, columns: Iterable[int], quantity: str) -> list[int]:
     """By their unit, or else by the start of their names, or else by their order: voltages, then currents."""
     start = r"(?i)(?<![a-z])(?:[uv]|spann)" if quantity == "v" else r"(?i)(?<![a-z])(?:i(?!n)|cur|strom)"
-    units = {
-        k: names.parse_unit(table.channels[k].unit) for k in columns if not names.is_time(table.channels[k])
-    }
+    signals = [
+        k for k in columns if not names.is_time(one := table.channels[k]) and names.is_measured(one.name)
+    ]
+    units = {k: names.parse_unit(table.channels[k].unit) for k in signals}
     by_unit = [column for column, unit in units.items() if unit and unit.quantity == quantity]
     by_name = [column for column in units if re.search(start, table.channels[column].name)]
     return by_unit or by_name or list(units)[-6:][3 * (quantity == "i") :] * (len(units) in (6, 7))
 
 
-def _advice(table: Waveforms, quantity: str, columns: list[int], roles: Sequence[str] = ()) -> str:
+def _unclear(
+    table: Waveforms, cause: str, quantity: str, columns: list[int], roles: Sequence[str] = ()
+) -> RolesUnclear:
     if len(columns) < 2:
-        return f"Name them with --map {quantity}a=NAME,{quantity}b=NAME,{quantity}c=NAME"
+        return RolesUnclear(f"{table.path}: {cause}. Name them with", f"--map {quantity}=NAME,NAME,NAME")
     lines = quantity == "v" and (len(columns) == 2 or names.is_between_lines(table.channels[columns[0]]))
-    option = _option(
-        table, columns[:3], roles or [quantity + phase for phase in (LINES if lines else PHASES)]
-    )
-    return f"Check the wiring, and name them with --map. This is probably right: {option}"
+    roles = roles or [quantity + phase for phase in (LINES if lines else PHASES)]
+    advice = "Check the wiring, and name them with --map. This is probably right:"
+    return RolesUnclear(f"{table.path}: {cause}. {advice}", _option(table, columns[:3], roles))
 
 
 def _option(table: Waveforms, columns: list[int], roles: Sequence[str]) -> str:

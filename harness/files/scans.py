@@ -13,9 +13,9 @@ from analysis.frequency.response import OperatingPoint, Response
 from analysis.rating import Rating
 from harness.files import admittance_table, limits, own_scan
 from harness.files.admittance_table import Q_LAGGING, inverted
-from harness.files.csv_layout import find_layout, head_of, read_columns
+from harness.files.csv_layout import find_layout, read_columns
 from harness.files.options import UNSTATED, TableOptions
-from harness.files.text import small_file_lines
+from harness.files.text import head_of, small_file_lines
 
 # The median size of any converter's admittance. Outside it, a base is in the wrong unit.
 PLAUSIBLE_PU = (0.02, 200)
@@ -106,6 +106,8 @@ def read_scan(
         return AdmittanceScan(
             str(path), format, stored.frequency_hz, admittance_s, rating, stored, virtual, included
         )
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        head_of(path)  # What is no text at all says so.
     raise InputError(
         f"{path}: not a dq scan. gridbench reads those of Z-tool and IMTB, its own exports, and tables "
         "with columns such as 'Frequency (Hz)', 'Ydd real' and 'Ydd imag'"
@@ -113,11 +115,16 @@ def read_scan(
 
 
 def _read_ztool(path: Path) -> tuple[Floats, Complexes]:
-    rows = []
+    rows: list[list[complex]] = []
     for place, line in enumerate(small_file_lines(path), 1):
         fields = _ZTOOL_FIELD.findall(line)
         if axis := _ZTOOL_NOT_DQ.match(f"{line} "):
             raise InputError(f"{path}, line {place}: a column is {axis[1]!r}, so this is not a dq scan")
+        if not rows and admittance_table.names_line([line], entries=4):
+            raise InputError(
+                f"{path}, line {place}: these are not Z-tool's headings, so its signs are unknown. "
+                "Give the real and the imaginary parts a column each, such as 'Ydd real' and 'Ydd imag'"
+            )
         if not fields and not re.search(r"(?i)\dj\b|^\s*\([-+]?\d", line):
             continue
         if len(fields) != 5:

@@ -1,6 +1,7 @@
 """What a waveform file holds, in one pass and in constant memory."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,9 +13,9 @@ from harness.files.disk_rows import DiskRows
 from harness.files.options import ChannelOptions
 from harness.files.recording import OVERRANGE, TimeAxis, find_time_axis, no_time, timed_blocks
 from harness.files.roles import find_set
+from harness.files.selection import select_channels
 from harness.files.stamps import find_clock
-from harness.files.waveforms import Waveforms
-from harness.files.wiring import find_wiring
+from harness.files.waveforms import Waveforms, those_that_fit
 
 # A plot shows the least and greatest value of between one and two times this many stretches.
 OUTLINE_POINTS = 2000
@@ -77,16 +78,7 @@ class Summary:
 
 
 def summarise_all(tables: Sequence[Waveforms], options: ChannelOptions) -> list[Summary]:
-    """A table that the options do not fit is left out, as long as another fits."""
-    summaries, errors = [], []
-    for table in tables:
-        try:
-            summaries.append(_summarise(table, options))
-        except InputError as error:
-            errors.append(error)
-    if not summaries:
-        raise errors[0]
-    return summaries
+    return those_that_fit(tables, lambda table: _summarise(table, options))
 
 
 def _summarise(table: Waveforms, options: ChannelOptions) -> Summary:
@@ -112,25 +104,13 @@ def _summarise(table: Waveforms, options: ChannelOptions) -> Summary:
     roles, problems = _roles(table, options)
     rms = np.sqrt(squares / np.where(present, present, np.nan))
     least, greatest = np.fmin.reduce(outline.low)[1:], np.fmax.reduce(outline.high)[1:]
-    figures = np.column_stack([outline.opening[0, 1:], last, least, greatest, rms]).tolist()
+    statistics = np.column_stack([outline.opening[0, 1:], last, least, greatest, rms]).tolist()
     missing = np.maximum(len(stamps) - present, 0).tolist()
     channels = []
-    for column, (first, final, low, high, root), lacking in zip(columns, figures, missing, strict=True):
-        one, role = table.channels[column], roles.get(column)
+    for column, (first, end, low, high, root), lacking in zip(columns, statistics, missing, strict=True):
+        one, role, number = table.channels[column], roles.get(column), column + table.first_number
         channels.append(
-            ChannelSummary(
-                column + table.first_number,
-                one.name,
-                one.unit,
-                role,
-                one.ratio,
-                first,
-                final,
-                low,
-                high,
-                root,
-                lacking,
-            )
+            ChannelSummary(number, one.name, one.unit, role, one.ratio, first, end, low, high, root, lacking)
         )
         if role and lacking:
             problems.append(f"{table.path}: {one.name!r} has no value in {lacking} of its samples")
@@ -138,36 +118,25 @@ def _summarise(table: Waveforms, options: ChannelOptions) -> Summary:
     if axis is None:
         problems.append(str(no_time(table)))
         return summary
-    return _with_clock(summary, stamps, table)
-
-
-def _roles(table: Waveforms, options: ChannelOptions) -> tuple[dict[int, str], list[str]]:
-    roles: dict[int, str] = {}
-    problems = []
-    for quantity in "vi":
-        try:
-            roles |= {column: role for role, column in find_set(table, options, quantity).items()}
-        except InputError as error:
-            problems.append(str(error))
-    try:
-        find_wiring(table, options, _SOME_RATING)
-    except InputError as error:
-        problems.append(str(error))
-    return roles, list(dict.fromkeys(problems))
-
-
-def _with_clock(summary: Summary, stamps: DiskRows, table: Waveforms) -> Summary:
     start_s, end_s = float(stamps[:1][0, 0]), float(stamps[-1:][0, 0])
     try:
         clock = find_clock(stamps, table.error_at)
     except InputError as error:
-        return replace(
-            summary, start_s=start_s, duration_s=end_s - start_s, problems=[*summary.problems, str(error)]
-        )
-    return replace(
-        summary,
-        sample_rate_hz=clock.sample_rate_hz,
-        start_s=clock.start_s,
-        duration_s=len(stamps) / clock.sample_rate_hz,
-        variable_step=not clock.even,
-    )
+        problems.append(str(error))
+        return replace(summary, start_s=start_s, duration_s=end_s - start_s)
+    rate_hz = clock.sample_rate_hz
+    timing = rate_hz, start_s, len(stamps) / rate_hz, not clock.even
+    return Summary(table.format, len(stamps), channels, outline, *timing, problems)
+
+
+def _roles(table: Waveforms, options: ChannelOptions) -> tuple[dict[int, str], list[str]]:
+    """One set may be clear while the other is not."""
+    roles: dict[int, str] = {}
+    for quantity in "vi":
+        with suppress(InputError):
+            roles |= {column: role for role, column in find_set(table, options, quantity).items()}
+    try:
+        select_channels(table, options, _SOME_RATING)
+    except InputError as error:
+        return roles, [str(error)]
+    return roles, []

@@ -3,10 +3,12 @@
 import csv
 import gzip
 import io
+import itertools
 import math
 import re
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +19,8 @@ from harness.files import limits
 from harness.files.waveforms import ReadRows
 
 CHUNK_CHARACTERS = 2**20
+HEAD_LINES = 1000
+DAY_S = 86_400
 # Past this much text, a gzip file's ratio so far tells its whole size.
 _RATIO_KNOWN_CHARACTERS = 2**22
 _SWAP_MARKS = str.maketrans(".,", ",.")
@@ -25,26 +29,33 @@ _GROUPED = re.compile(r"[-+]?\d{1,3}(?:[, '\u00a0\u202f]\d{3})+\.\d+")
 _REMARK = re.compile(r"\s*#(?![A-Z/0]+[!?]?[,;\t])")
 # Fortran, and so PSCAD, drops the E to make room.
 _THREE_DIGIT_EXPONENT = re.compile(r"(-?0?\.\d{6,})([-+]\d{3})")
-_CLOCK = re.compile(r"(?:[-\d/.,]+[T ]+)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[-+]\d\d:?\d\d)?")
+_CLOCK = re.compile(
+    r"(?i)(?:[-\d/.,]+[T ]+)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[-+]\d\d:?\d\d| ?([AP])M)?"
+)
+_OPEN_CELL = re.compile(r'(?:^|[,;\t]) *"[^"]*$')
+_MOST_LINES_IN_A_ROW = 100
 
 Chunk = tuple[int, list[str]]
 
 
-def chunks(path: Path, offset: int = 0) -> Generator[Chunk]:
+def chunks(path: Path, offset: int = 0, line_number: int = 1) -> Generator[Chunk]:
     """The lines from a byte offset on, many at a time, with the number of the first."""
     with path.open("rb") as raw:
         raw.seek(offset)
         packed = path.suffix.lower() == ".gz"
         # Names and notes may be in any code page. The numbers are the same in all of them.
         stream = io.TextIOWrapper(gzip.open(raw) if packed else raw, "utf-8-sig", errors="replace")  # noqa: SIM115
-        line_number, characters = 1, 0
+        characters = 0
         try:
             while text := stream.read(CHUNK_CHARACTERS) + stream.readline(limits.MAX_LINE_CHARACTERS + 1):
-                if line_number == 1 and "\0" in text[:200]:
+                if not characters and "\0" in text[:200]:
                     raise InputError(
-                        f"{path}: not UTF-8 text, nor a format that gridbench reads. Save it as CSV in UTF-8"
+                        f"{path}: not UTF-8 text, nor a format that gridbench reads. Save it as CSV in "
+                        'UTF-8, and not as a workbook or as "Unicode text"'
                     )
                 lines = text.removesuffix("\n").split("\n")
+                if not characters:
+                    _join_broken_cells(lines)
                 longest = max(map(len, lines))
                 limits.refuse_over(path, longest, limits.MAX_LINE_CHARACTERS, "characters or more in a line")
                 characters += len(text)
@@ -58,6 +69,23 @@ def chunks(path: Path, offset: int = 0) -> Generator[Chunk]:
                 line_number += len(lines)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{path}: damaged gzip file: {error}") from error
+
+
+def _join_broken_cells(lines: list[str]) -> None:
+    """A quoted heading may hold line breaks. Its row moves to its last line, and no line is renumbered."""
+    unpaired = [k for k, line in enumerate(lines[:HEAD_LINES]) if line.count('"') % 2]
+    for first, last in itertools.pairwise(unpaired):
+        if (
+            last - first < _MOST_LINES_IN_A_ROW
+            and lines[first].count('"') % 2
+            and _OPEN_CELL.search(lines[first])
+        ):
+            lines[first : last + 1] = [""] * (last - first) + [" ".join(lines[first : last + 1])]
+
+
+def head_of(path: Path) -> list[str]:
+    with closing(chunks(path)) as source:
+        return next(source, (1, []))[1][:HEAD_LINES]
 
 
 def small_file_lines(path: Path) -> list[str]:
@@ -98,7 +126,8 @@ class Dialect:
             if fortran := _THREE_DIGIT_EXPONENT.fullmatch(text):
                 return float(f"{fortran[1]}e{fortran[2]}")
             if clock := _CLOCK.fullmatch(cell):
-                return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+                hour = int(clock[1]) % 12 + 12 * (clock[4] in "Pp") if clock[4] else int(clock[1])
+                return hour * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
             return None
 
 
@@ -151,8 +180,9 @@ class Rows:
             cells = self.dialect.cells(line)
             wanted = [cells[column] if column < len(cells) else "" for column in columns]
             numbers = [self.dialect.number(cell) for cell in wanted]
-            # An empty row, a remark or a footer. If it stands in for a sample, that shows as a gap in time.
-            if _REMARK.match(line) or numbers.count(None) == len(numbers):
+            # One word in every cell, such as N/A, marks a lost sample. Other rows of words are no samples.
+            is_marked = len(wanted) > 1 and wanted[0] and len(set(wanted)) == 1
+            if _REMARK.match(line) or (numbers.count(None) == len(numbers) and not is_marked):
                 continue
             if len(cells) < self.filled or any(
                 self.dialect.number(cell) is not None for cell in cells[self.width :]

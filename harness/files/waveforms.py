@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from analysis.errors import InputError
 from harness.files import limits
 
 BLOCK_ROWS = 65_536
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,25 @@ def _in_blocks(pieces: Iterable[Any]) -> Iterator[Any]:
             rest = rest[BLOCK_ROWS:]
     if len(rest):
         yield rest
+
+
+def in_equal_blocks(blocks: Iterable[ReadRows]) -> Iterator[ReadRows]:
+    """BLOCK_ROWS at a time, which is an even number."""
+    for rows in _in_blocks(np.column_stack([block.places, block.values]) for block in blocks):
+        yield ReadRows(rows[:, 0].astype(np.int64), rows[:, 1:])
+
+
+def those_that_fit(tables: Iterable[Waveforms], use: Callable[[Waveforms], T]) -> list[T]:
+    """A table that `use` refuses is left out, as long as it takes another."""
+    results, errors = [], []
+    for table in tables:
+        try:
+            results.append(use(table))
+        except InputError as error:
+            errors.append(error)
+    if not results:
+        raise errors[0]
+    return results
 
 
 def tabulate(path: Path, format_name: str, series: Iterable[Series]) -> list[Waveforms]:

@@ -103,6 +103,13 @@ def powerfactory(rows, variables):
     return text(["All calculations", *["Bus 2"] * 3, *["Line 1-2"] * 3], names, data=data, delimiter=";")
 
 
+def infiniium(rows, with_time=True):
+    settings = {"Revision": 0, "Start": 0, "Points": len(rows), "XInc": STEP_S, "XOrg": 0, "XUnits": "Second"}
+    head = [["", *SCOPE], *([f"{key}:", *[value] * 6] for key, value in settings.items())]
+    head += [["YUnits:", *UNITS], ["Time:", *["08:15:01"] * 6], ["Data:", ""]]
+    return text(*head, *([f"{row[0]:.10e}" * with_time, *row[1:]] for row in kilo(rows).tolist()))
+
+
 def peak_pairs(rows):
     return np.repeat(rows, 2, axis=0) + np.tile([[0] + [-3] * 6, [0] + [3] * 6], (len(rows), 1))
 
@@ -126,6 +133,8 @@ LAYOUTS = {
         lambda rows: text(["x-axis", *"123456"], ["second", *["Volt"] * 3, *["Ampere"] * 3], data=rows),
         {"v": "1,2,3", "i": "4,5,6"},
     ),
+    "Keysight: Infiniium": (infiniium, BY_CHANNEL),
+    "Keysight: Infiniium with no time column": (lambda rows: infiniium(rows, False), BY_CHANNEL),
     "Rigol: settings over the data": (
         lambda rows: text(
             ["Sampling Frequency (Hz)=", 5e8],

@@ -23,8 +23,10 @@ def _quoted(text):
     return re.sub(r"[^;\n]+", r'"\g<0>"', _european(text)).replace(";", ",")
 
 
-def _with_clock_time(rows):
-    stamps = [f"2024-03-01 13:59:{time_s:012.9f}" for time_s in rows[:, 0]]
+def _with_clock_time(rows, before="2024-03-01 13:59:59{}", after="2024-03-01 14:00:0{1}{0}"):
+    """The first second is `before`, and the others are `after`."""
+    parts = [f"{time_s:.9f}" for time_s in rows[:, 0]]
+    stamps = [(after if int(part[0]) else before).format(part[1:], int(part[0]) - 1) for part in parts]
     lines = as_text(rows[:, 1:], ("Va", "Vb", "Vc", "Ia", "Ib", "Ic")).splitlines()
     return "".join(f"{stamp},{line}\n" for stamp, line in zip(["Timestamp", *stamps], lines, strict=True))
 
@@ -106,6 +108,13 @@ SAME = {
     ).replace(",", "\t"),
     "Fortran's exponent with no E": lambda rows: _set_cell(rows, 2, 0, "0.12345678901234-100"),
     "time of day": _with_clock_time,
+    "across midnight": lambda rows: _with_clock_time(rows, "23:59:59{}", "00:00:0{1}{0}"),
+    "across midnight, by a 12-hour clock": lambda rows: _with_clock_time(
+        rows, "3/1/2024 11:59:59{} PM", "3/2/2024 12:00:0{1}{0} AM"
+    ),
+    "line breaks in the headings": lambda rows: as_text(
+        rows * _KILO, ('"t\n[ms]"', *(f'"{name}\n\n[k{"VA"[name[0] == "I"]}]"' for name in _SIX.split(",")))
+    ),
     "rate in the preamble": lambda rows: f"Sample rate: {RATE_HZ / 1e3} kHz\n{_SIX}\n" + _body(rows[:, 1:]),
     "index with start and increment": lambda rows: (
         f"X,{_SIX},Start,Increment,\n"
@@ -198,6 +207,27 @@ DAMAGED = {
     "a current in volts": (lambda rows: f"t,{_SIX}\ns{',V' * 6}\n" + _body(rows), "--scale i=FACTOR"),
     "an unknown unit": (lambda rows: as_text(rows).replace("t,", "t [min],", 1), "not a unit of time"),
     "no time": (lambda rows: f"{_SIX}\n" + _body(rows[:, 1:]), "no time column and no sample rate"),
+    "a lost sample, with no time column": (
+        lambda rows: _edit_line(
+            f"Fs,1200\n{_SIX}\n" + _body(rows[:, 1:]), 100, lambda _: ["N/A," * 5 + "N/A"]
+        ),
+        "line 100: 'U1' is 'N/A'",
+    ),
+    "settings with no key": (
+        lambda rows: f"Fs,1200\n{_SIX}\n0,1,2,3,4,5\nkV,kV,kV,A,A,A\n" + _body(rows[:, 1:]),
+        "line 4: words under a row of numbers",
+    ),
+    "a line break in a unit": (
+        lambda rows: f't,{_SIX}\ns,kV,"kV\nprobe 2",kV,A,A,A\n' + _body(rows),
+        "'U2' is in 'kV probe 2'",
+    ),
+    "currents with a minus sign": (lambda rows: "t,Va,Vb,Vc,-Ia,-Ib,-Ic\n" + _body(rows), "i=NAME"),
+    "currents with a factor": (lambda rows: "t,Va,Vb,Vc,Ia*10,Ib*10,Ic*10\n" + _body(rows), "i=NAME"),
+    "references for voltages": (lambda rows: "t,Va_ref,Vb_ref,Vc_ref,Ia,Ib,Ic\n" + _body(rows), "v=NAME"),
+    "two unclear sets": (
+        lambda rows: "t,Vr,Vy,Vb,Ir,Iy,Ib\n" + _body(rows),
+        "probably right: --map v=Vr,Vy,Vb --map i=Ir,Iy,Ib",
+    ),
     "only a header": (lambda rows: as_text(rows[:0]), "no rows of numbers"),
     "empty": (lambda rows: "", "the file is empty"),
     "UTF-16": (lambda rows: as_text(rows).encode("utf-16"), "not UTF-8 text"),

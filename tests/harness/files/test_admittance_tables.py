@@ -136,3 +136,9 @@ def test_the_folder_of_an_analysis_goes_into_nyquist_and_export(cli, tmp_path):
     cli("analyze", *files, *tools.BASES, "--impedance-in-data", "0,0.1", "--out", "other")
     (tmp_path / "other" / "result-scan.csv").replace(tmp_path / "out" / "result-scan.csv")
     assert "is not the scan in result.json" in cli("nyquist", "out", "--scr", 3).err
+
+
+def test_complex_cells_under_a_labs_own_headings_are_not_read_with_z_tools_signs(tmp_path):
+    np.savetxt(tmp_path / "a.txt", [[1, 2j, 3j, 4j, 5j]], header="f Zdd Zdq Zqd Zqq")
+    with pytest.raises(InputError, match="not Z-tool's headings"):
+        read_scan(tmp_path / "a.txt")

@@ -218,7 +218,7 @@ def test_a_configuration_whose_lines_are_out_of_step_is_refused(tmp_path):
     tools.write_comtrade(tmp_path / "a", tools.capture(duration_s=0.05))
     path = tmp_path / "a.cfg"
     path.write_bytes(path.read_bytes().replace(b"\n60\r\n1\r", b"\n60\r\n-1\r"))
-    with pytest.raises(InputError, match="not a valid COMTRADE configuration"):
+    with pytest.raises(InputError, match="cannot be read as a COMTRADE configuration"):
         read_recording(path)
 
 

@@ -11,12 +11,12 @@ from analysis.errors import InputError
 from analysis.rating import Rating
 from harness.files import names
 from harness.files.options import PHASES, ChannelOptions
-from harness.files.roles import NOUNS, find_set
+from harness.files.roles import NOUNS, find_sets
 from harness.files.waveforms import Waveforms
 
 
 @dataclass(frozen=True)
-class Wiring:
+class Selection:
     # The column of each role that was measured, voltages first.
     columns: dict[str, int]
     # From those columns' numbers to V and A.
@@ -34,8 +34,8 @@ class Wiring:
         }
 
 
-def find_wiring(table: Waveforms, options: ChannelOptions, rating: Rating | None) -> Wiring:
-    voltages, currents = (find_set(table, options, quantity) for quantity in "vi")
+def select_channels(table: Waveforms, options: ChannelOptions, rating: Rating | None) -> Selection:
+    voltages, currents = find_sets(table, options)
     columns = voltages | currents
     for column in columns.values():
         if len(roles := [role for role in columns if columns[role] == column]) > 1:
@@ -48,7 +48,7 @@ def find_wiring(table: Waveforms, options: ChannelOptions, rating: Rating | None
     mixing[: len(voltages), :3] = _to_phases(voltages)
     mixing[len(voltages) :, 3:] = _to_phases(currents)
     factors = [unit_factor(table, column, role, options, rating) for role, column in columns.items()]
-    return Wiring(columns, np.array(factors), mixing)
+    return Selection(columns, np.array(factors), mixing)
 
 
 def _to_phases(roles: Iterable[str]) -> Floats:
@@ -69,6 +69,11 @@ def unit_factor(
     scales = [options.scale[key] for key in {role, quantity} if key in options.scale]
     factor = math.prod(scales) * channel.ratio * (-1 if quantity == "i" and options.flip_current else 1)
     unit = names.parse_unit(channel.unit)
+    if unit and unit.quantity == "t" and quantity != "t":
+        raise InputError(
+            f"{table.path}: --map gives {role} the time column {channel.name!r}. "
+            "gridbench inspect prints each channel's number"
+        )
     if unit and unit.quantity == "pu" and quantity != "t":
         if rating is None:
             raise InputError(
