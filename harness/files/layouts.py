@@ -99,16 +99,17 @@ def _siglent(layout: Layout) -> Channels:
 
 
 def _infiniium(layout: Layout) -> Channels:
-    """A setting has a value for each channel. The data may have a time column before those channels."""
-    units, steps = (list(filter(None, _row(layout, key)[1:])) for key in ("yunits", "xinc"))
-    if len(layout.numeric) - len(units) not in (0, 1) or len(set(steps)) > 1:
+    """A setting has a value for each channel. The data have no time column, one, or one for each channel."""
+    rows = [row for row in layout.above if row and re.fullmatch("[xy]?units", names.key_of(row[0]))]
+    units, cells = list(filter(None, rows[-1][1:])), layout.numeric
+    signals = cells[1::2] if len(cells) == 2 * len(units) else cells[len(cells) > len(units) :]
+    if len(signals) != len(units) or len(set(_row(layout, "xinc")[1:]) - {""}) > 1:
         raise InputError(
-            f"{layout.rows.path}: its channels do not share one clock. Save each in its own file"
+            f"{layout.rows.path}: its channels differ in their steps or columns. Save each in its own file"
         )
     titles = next((row[1:] for row in layout.above if any(row) and not row[0]), [])
-    signals = enumerate(layout.numeric[-len(units) :])
-    time = Channel("time", cell_at(_row(layout, "xunits"), 1))
-    return {layout.numeric[0]: time} | {k: Channel(cell_at(titles, n), units[n]) for n, k in signals}
+    times = dict.fromkeys(cells, Channel("time", cell_at(rows[0], 1)))
+    return times | {k: Channel(cell_at(titles, n), units[n]) for n, k in enumerate(signals)}
 
 
 def _rigol(layout: Layout) -> Channels:
@@ -165,7 +166,7 @@ _LAYOUTS: tuple[tuple[str, str, Callable[[Layout], Channels]], ...] = (
     ("Tektronix", r"^(?:vertical|horizontal) units,(?s:.*)^time,", _settings_above),
     ("Tektronix", r"^record length,[^,]*,[^,]*,[^,\n]+,[^,\n].*\n+sample interval,", _settings_beside),
     ("Keysight", r"^x-axis,", plain),
-    ("Keysight", r"^xinc:?,(?s:.*)^yunits:?, *\w", _infiniium),
+    ("Keysight", r"^xinc:?,(?s:.*)^y?units:?,", _infiniium),
     (
         "Rigol",
         r"^channel data,|^x,.*,start,increment|^x?(?:\(ch\d\))?,ch ?\d|^(?:time\(s\),)?ch\d[va],",

@@ -59,11 +59,12 @@ _BETWEEN_LINES = re.compile(
     r"(?:^|_)(?:[uve]?(?:ll|l_l|l2l|pp|ph_?ph)|[uve]_?(?:l|line)(?=_|[abc]$)|delta"
     r"|line(?:_to)?_line|phase_to_phase|line_voltage)(?:_|[abc123]?$)"
 )
-_NOT_A_WAVEFORM = re.compile(r"rms|ref|avg|mean|thd|angle|(?:^|_)(?:ang|mag|min|max|peak|pk|dc)(?:_|$)")
-# -Ia, 10*Ia, Ia/10 and Ia x10 are not the current itself.
-_FORMULA = re.compile(
-    r"(?i)(?:^|[ /(])[-\u2212][a-z]|[*\u00d7]|/ ?[\d.]{2,}$|[ _]x ?[\d.]{2,}$|(?:^|[ _])neg(?:[ _]|$)"
+_NOT_A_WAVEFORM = re.compile(
+    r"rms|ref|avg|mean|thd|angle|(?:^|_)(?:ang|mag|min|max|peak|pk|dc|cmd|setpoint|err|error"
+    r"|neg|minus|inverted|flipped|reversed)(?:_|$)"
 )
+# -Ia, 10*Ia, Ia/10 and Ia x10 are not the current itself.
+_FORMULA = re.compile(r"(?i)(?:^|[ /(])[-\u2212][a-z]|[*^\u00d7]|^\|.*\|$|/ ?[\d.]{2,}$|[ _]x ?[\d.]{2,}$")
 
 
 class Unit(NamedTuple):

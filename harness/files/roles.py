@@ -78,6 +78,8 @@ def find_set(table: Waveforms, options: ChannelOptions, quantity: str) -> dict[s
     if not sets:
         needed = "three phase voltages, or two line-to-line" if quantity == "v" else "two or three currents"
         cause = f"cannot find {needed} among {listing(table, range(len(table.channels)))}"
+        if odd := [k for k in offered if not names.is_measured(table.channels[k].name)][:1]:
+            cause += f". {listing(table, odd)} may be no plain waveform. A sign or a factor needs --scale"
         raise _unclear(table, cause, quantity, _likely(table, offered, quantity))
     best = max(sets, key=_completeness)
     chosen = {role: columns[0] for role, columns in sorted(best.items())}

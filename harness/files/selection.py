@@ -69,7 +69,7 @@ def unit_factor(
     scales = [options.scale[key] for key in {role, quantity} if key in options.scale]
     factor = math.prod(scales) * channel.ratio * (-1 if quantity == "i" and options.flip_current else 1)
     unit = names.parse_unit(channel.unit)
-    if unit and unit.quantity == "t" and quantity != "t":
+    if unit and unit.quantity == "t" != quantity and (column == 0 or names.is_time(channel)):
         raise InputError(
             f"{table.path}: --map gives {role} the time column {channel.name!r}. "
             "gridbench inspect prints each channel's number"

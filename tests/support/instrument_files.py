@@ -110,6 +110,12 @@ def infiniium(rows, with_time=True):
     return text(*head, *([f"{row[0]:.10e}" * with_time, *row[1:]] for row in kilo(rows).tolist()))
 
 
+def infiniium_pairs(rows):
+    head = [["", *SCOPE], ["XInc:", *[STEP_S] * 6], ["Units:", *["Second"] * 6], ["Units:", *UNITS]]
+    head += [[cell for name in SCOPE for cell in (f"Time Tags ({name})", name)]]
+    return text(*head, data=kilo(rows)[:, [k for channel in range(1, 7) for k in (0, channel)]])
+
+
 def peak_pairs(rows):
     return np.repeat(rows, 2, axis=0) + np.tile([[0] + [-3] * 6, [0] + [3] * 6], (len(rows), 1))
 
@@ -135,6 +141,7 @@ LAYOUTS = {
     ),
     "Keysight: Infiniium": (infiniium, BY_CHANNEL),
     "Keysight: Infiniium with no time column": (lambda rows: infiniium(rows, False), BY_CHANNEL),
+    "Keysight: Infiniium with a time for each channel": (infiniium_pairs, BY_CHANNEL),
     "Rigol: settings over the data": (
         lambda rows: text(
             ["Sampling Frequency (Hz)=", 5e8],
