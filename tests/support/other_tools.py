@@ -199,7 +199,7 @@ def write_capture(stem, rows):
     from harness.storage.capture_file import FORMAT, FORMAT_VERSION, CaptureWriter
 
     attributes = {"format": FORMAT, "format_version": FORMAT_VERSION, "start_s": 0.0}
-    attributes |= {"labels": "{}", "provenance": "{}"}
+    attributes |= {"labels": "{}", "provenance": "{}", "channels": ["va", "vb", "vc", "ia", "ib", "ic"]}
     attributes |= {"sample_rate_hz": round(1 / (rows[1, 0] - rows[0, 0]), 6), "scale": np.full(6, 100.0)}
     attributes |= {"skew_s": np.zeros(6), "full_scale": np.full(6, 10.0)}
     writer = CaptureWriter(stem.with_suffix(".h5"), len(rows), 6, attributes)
