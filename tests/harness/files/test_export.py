@@ -41,7 +41,7 @@ def result(tmp_path_factory):
 
 
 def exported(result, folder, kind):
-    return harness.export(result, folder, kind).files[-1]
+    return next(path for path in harness.export(result, folder, kind).files if path.name[0].isdigit())
 
 
 @pytest.mark.parametrize("kind", ["csv", "mat"])
