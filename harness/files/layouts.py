@@ -101,6 +101,8 @@ def _siglent(layout: Layout) -> Channels:
 def _infiniium(layout: Layout) -> Channels:
     """A setting has a value for each channel. The data have no time column, one, or one for each channel."""
     rows = [row for row in layout.above if row and re.fullmatch("[xy]?units", names.key_of(row[0]))]
+    if not rows:
+        raise InputError(f"{layout.rows.path}: no rows of numbers under its header")
     units, cells = list(filter(None, rows[-1][1:])), layout.numeric
     signals = cells[1::2] if len(cells) == 2 * len(units) else cells[len(cells) > len(units) :]
     if len(signals) != len(units) or len(set(_row(layout, "xinc")[1:]) - {""}) > 1:

@@ -57,6 +57,7 @@ def test_each_layout_is_named_and_gives_the_samples(tmp_path, monkeypatch, layou
             {},
             "probably right",
         ),
+        (saved.infiniium_pairs(ROWS[:0]), {}, "no rows of numbers"),
     ],
     ids=[
         "gap",
@@ -67,6 +68,7 @@ def test_each_layout_is_named_and_gives_the_samples(tmp_path, monkeypatch, layou
         "own time",
         "half a pair",
         "numbered parts",
+        "only settings",
     ],
 )
 def test_what_would_be_misread_is_refused(tmp_path, content, mapping, message):
