@@ -9,10 +9,13 @@ import numpy as np
 from analysis.stability.margins import weakest_scale
 from analysis.stability.nyquist import encirclement
 from benchmarks.tally import Tally
+from tests.support.population import FAMILIES, HELD_OUT
 from tests.support.random_pairs import KINDS, random_pair, unstable_poles
 
 STARTS_HZ = (0.1, 0.25, 0.5, 1.0, 2.0)
 LOW_START_HZ = 0.25
+# Of the number of pairs: how many more have a device that was held out of tuning.
+HELD_OUT_SHARE = 0.15
 
 
 class Trial(NamedTuple):
@@ -27,8 +30,8 @@ class Trial(NamedTuple):
     past_the_limit: bool | None
 
 
-def trial(number, seed):
-    pair, rng = random_pair(number, seed), np.random.default_rng([seed, number, 1])
+def trial(number, seed, families):
+    pair, rng = random_pair(number, seed, families), np.random.default_rng([seed, number, 1])
     kind, start_hz = rng.choice(list(KINDS)), rng.choice(STARTS_HZ)
     device, system = pair.scan(start_hz, kind, rng), pair.system()
     stable, unstable = encirclement(device, system.line).stable, unstable_poles(system) > 0
@@ -44,8 +47,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=2026)
-    options = parser.parse_args()
-    trials, tally = [trial(number, options.seed) for number in range(options.pairs)], Tally()
+    options, tally = parser.parse_args(), Tally()
+    trials = [trial(number, options.seed, FAMILIES) for number in range(options.pairs)]
+    trials += [
+        trial(number, options.seed, HELD_OUT) for number in range(round(options.pairs * HELD_OUT_SHARE))
+    ]
     tally.share("unstable", [(each.family, each.unstable) for each in trials])
     named = [(f"{each.family}#{number}", each) for number, each in enumerate(trials)]
     tally.none("verdicts that contradict the eigenvalues", [(name, each.wrong) for name, each in named])

@@ -18,7 +18,7 @@ from analysis.frequency.derived import derive
 from analysis.judging.verdict import judge_response
 from harness.configuration.code_file import load_code
 from tests.support import jump_trials as trials
-from tests.support.population import FAMILIES, population
+from tests.support.population import ALL_FAMILIES, population
 
 DEVICES = 270
 LEAST_AGREEMENT = 0.97
@@ -86,7 +86,7 @@ def row(label, counts):
 
 def main(count=DEVICES, seed=1):
     tallies, held = defaultdict(lambda: defaultdict(Counter)), defaultdict(list)
-    for index, model in enumerate(population(count, seed)):
+    for index, model in enumerate(population(count, seed, ALL_FAMILIES)):
         responses = {}
         for label, requirement in REQUIREMENTS.items():
             simulated = trials.simulated_jump(model, requirement)
@@ -105,7 +105,8 @@ def main(count=DEVICES, seed=1):
     for method, groups in tallies.items():
         print(method + (f" (target: {targets[method]})" if method in targets else ""))
         print(
-            *(row(group, groups[group]) for group in (*REQUIREMENTS, *FAMILIES) if group in groups), sep="\n"
+            *(row(group, groups[group]) for group in (*REQUIREMENTS, *ALL_FAMILIES) if group in groups),
+            sep="\n",
         )
     for name, holds in held.items():
         print(f"{name}: the interval holds a droop's value in {np.mean(holds):.1%} of {len(holds)} scans")

@@ -15,8 +15,8 @@ from analysis.frequency.response import ELEMENTS
 from analysis.judging.verdict import judge_response
 from controllers.linear.small_signal import linear_response
 from tests.support import lab_records as lab
-from tests.support.population import population
-from tests.support.scan_trials import PHASE, with_margin
+from tests.support.population import ALL_FAMILIES, population
+from tests.support.scan_trials import PHASE, should_pass, with_margin
 
 DEVICES = 36
 CLEAR_DB = 3.0
@@ -86,10 +86,9 @@ def trial(kind, model, rng, margin_db):
     point = vars(response.operating_point) if kind in WANDERING else {"p_pu": 0.5}
     error = abs(response.jacobian - linear_response(model, response.frequency_hz, **point).jacobian)
     check = judge_response(response, "moved", with_margin(model, PHASE, margin_db))
-    exact = linear_response(model, np.geomspace(1, 60, 300), p_pu=0.5)
-    truth = judge_response(exact, "moved", with_margin(model, PHASE, margin_db)).verdict
+    truth = "pass" if should_pass(model, PHASE, margin_db) else "fail"
     result = "decided" if check.verdict == truth else "open" if check.verdict == "inconclusive" else "wrong"
-    if check.verdict == "pass" and margin_db < 0:
+    if check.verdict == "pass" != truth:
         result = "wrong pass"
     return error <= response.expanded, float((error / response.sigma).max()), result, check.reason
 
@@ -107,9 +106,9 @@ def main(count, kinds, seed):
     print(f"{'Coverage, %':19}", " ".join(ELEMENTS), f"(target: {COVERAGE[0]:.0%} to {COVERAGE[1]:.0%})")
     for kind in kinds:
         trials, number = [], list(KINDS).index(kind)
-        for index, model in enumerate(population(count, 100 * seed + number)):
+        for index, model in enumerate(population(count, 100 * seed + number, ALL_FAMILIES)):
             rng = np.random.default_rng([seed, number, index])
-            trials.append(trial(kind, model, rng, CLEAR_DB * (-1 if index % 4 == 3 else 1)))
+            trials.append(trial(kind, model, rng, CLEAR_DB * (-1 if index % 5 == 4 else 1)))
             by_family[model.name].append(trials[-1])
             if trials[-1][2] != "decided" or trials[-1][1] > 5:
                 _, worst, result, reason = trials[-1]

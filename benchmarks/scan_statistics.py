@@ -6,10 +6,14 @@ A margin is set by moving the code's peak. `python -m benchmarks.scan_statistics
 import argparse
 import itertools
 import sys
+from contextlib import contextmanager
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
+from analysis.estimation import solve
+from analysis.estimation.experiment import experiments_in
 from analysis.frequency.response import ELEMENTS
 from analysis.judging.checks import Check
 from analysis.judging.codes import JumpRequirement
@@ -18,8 +22,9 @@ from analysis.judging.verdict import BENCH_NOTCH, judge_response
 from analysis.signals.recording import EXACT_SENSORS, ORDINARY_SENSORS
 from benchmarks.tally import Tally
 from controllers.model import Model
+from sequences.kinds.scan import adaptive
 from sequences.kinds.scan.procedure import Scan
-from tests.support.population import FAMILIES, FORMING, draw
+from tests.support.population import ALL_FAMILIES, FORMING, draw
 from tests.support.scan_trials import (
     MAGNITUDE,
     PHASE,
@@ -29,6 +34,7 @@ from tests.support.scan_trials import (
     covered,
     notched,
     scanned,
+    should_pass,
     truth_of,
     with_margin,
     with_notch,
@@ -49,19 +55,30 @@ class Device(NamedTuple):
 
 
 class Trial(NamedTuple):
-    family: str
-    margin_db: float
+    device: Device
     check: Check
     bench_time_s: float = 0.0
     # For each element, the share of the 95 % regions that hold the truth.
     covered: np.ndarray | None = None
 
     @property
+    def family(self):
+        return self.device.model.name
+
+    @property
+    def margin_db(self):
+        return self.device.margin_db
+
+    @property
+    def should_pass(self):
+        return should_pass(self.device.model, self.device.requirement, self.margin_db)
+
+    @property
     def verdict(self):
         return self.check.verdict
 
 
-def devices(count, seed, margin_db, families=FAMILIES, notch_damping=None):
+def devices(count, seed, margin_db, families=ALL_FAMILIES, notch_damping=None):
     """The families in turn, a third with slow outer loops, against one of ERCOT's checks."""
     for number in range(count):
         rng = np.random.default_rng([seed, number])
@@ -76,25 +93,40 @@ def devices(count, seed, margin_db, families=FAMILIES, notch_damping=None):
             yield Device(model, moved, margin, notch, int(rng.integers(2**31)))
 
 
+@contextmanager
+def each_capture_estimated_once():
+    """The adaptive scan estimates each capture, and the verdict does the same again, to the same result."""
+    known = {}
+
+    def once(recording, *arguments):
+        if id(recording) not in known:
+            known[id(recording)] = recording, experiments_in(recording, *arguments)
+        return known[id(recording)][1]
+
+    with patch.object(adaptive, "experiments_in", once), patch.object(solve, "experiments_in", once):
+        yield
+
+
 def on_bench(device, mode="adaptive", tolerances=TOLERANCES):
-    model, requirement, margin_db, notch, seed = device
+    model, requirement, _, notch, seed = device
     wrap = notch and notched(notch)
-    rig, _, response = scanned(
-        model, requirement, Scan(mode=mode), seed=seed, tolerances=tolerances, wrap=wrap
-    )
+    with each_capture_estimated_once():
+        rig, _, response = scanned(
+            model, requirement, Scan(mode=mode), seed=seed, tolerances=tolerances, wrap=wrap
+        )
     check = judge_response(response, "moved", requirement, BENCH_NOTCH)
     held = None if notch else covered(response, model, requirement)
-    return Trial(model.name, margin_db, check, rig.bench_time_s, held)
+    return Trial(device, check, rig.bench_time_s, held)
 
 
 def from_file(device):
     """Ten tones a decade of the linear response, with noise and ordinary sensors."""
-    model, requirement, margin_db, notch, seed = device
+    model, requirement, _, notch, seed = device
     rng = np.random.default_rng(seed)
     exact = truth_of(model, rng.uniform(0.8, 1) * np.geomspace(1, 100, 21), requirement)
     response = as_measured(with_notch(exact, notch) if notch else exact, FILE_NOISE, ORDINARY_SENSORS, rng)
     check = judge_response(response, "moved", requirement)
-    return Trial(model.name, margin_db, check)
+    return Trial(device, check)
 
 
 def show_coverage(tally, name, trials):
@@ -105,21 +137,21 @@ def show_coverage(tally, name, trials):
 
 def show_verdicts(tally, where, measure, scale, seed):
     near = [*map(measure, devices(round(1000 * scale), seed, lambda rng: rng.uniform(-1, 1)))]
-    wrong = [(each.family, each.verdict == "pass" and each.margin_db < 0) for each in near]
+    wrong = [(each.family, each.verdict == "pass" and not each.should_pass) for each in near]
     tally.none(f"{where}: wrong passes within 1 dB", wrong)
-    # A grid follower fails by its sign, whatever its margin.
+    wrong = [(each.family, each.verdict == "fail" and each.should_pass) for each in near]
+    tally.share(f"{where}: wrong fails", wrong, 0, 0.5)
+    # With the wrong sign, a device fails whatever its margin.
     forming = [each for each in near if each.family in FORMING]
-    wrong = [(each.family, each.verdict == "fail" and each.margin_db > 0) for each in forming]
-    tally.share(f"{where}: wrong fails of grid formers", wrong, 0, 0.5)
+    failed = [(each.family, each.verdict == "fail" and each.margin_db > 0) for each in forming]
+    tally.share(f"{where}: fails of grid formers that are over the envelope", failed, 0, 0.5)
     tally.share(f"{where}: decided", [(each.family, each.verdict != "inconclusive") for each in near])
     clear = [*map(measure, devices(round(360 * scale), seed + 1, lambda rng: rng.choice([-1, 1]) * CLEAR_DB))]
     decided = [(each.family, each.verdict != "inconclusive") for each in clear]
     tally.share(f"{where}: decided, {CLEAR_DB:g} dB clear", decided, 95, in_each=True)
-    # The rule leaves a wrong sign over half to three quarters of the band open, however good the data are.
-    signed = [each for each in clear if each.verdict != "inconclusive" or "phase" not in each.check.reason]
-    decided = [(each.family, each.verdict != "inconclusive") for each in signed]
-    tally.share(f"{where}: the same without those whose sign is in dispute", decided)
-    for each in signed:
+    wrong = [(each.family, each.verdict == "pass" and not each.should_pass) for each in clear]
+    tally.none(f"{where}: wrong passes, {CLEAR_DB:g} dB clear", wrong)
+    for each in clear:
         if each.verdict == "inconclusive":
             print(f"    undecided, {each.family} at {each.margin_db:+g} dB: {each.check.reason}")
     return near, clear

@@ -14,9 +14,9 @@ from analysis.estimation.distortion import admittance_sizes, measure_noise, with
 from analysis.estimation.modes import Modes, find_modes
 from analysis.estimation.noise import Noise, current_power, variances
 from analysis.estimation.ripple import Aliased, aliased_ripple
-from analysis.estimation.tones import Steady, as_found, as_played
+from analysis.estimation.tones import Steady, as_continued, as_found, as_played
 from analysis.rating import Rating
-from analysis.signals.current_sum import CurrentSum
+from analysis.signals.phase_sum import PhaseSums
 from analysis.signals.recording import Recording
 from analysis.signals.screening import clipping_doubt, rotation_hz, sample_of, screen
 
@@ -48,7 +48,7 @@ class Experiment:
     grid_hz: Floats
     dispatch_pu: Floats
     aliased: Aliased
-    current_sum: CurrentSum
+    phase_sums: PhaseSums
     doubts: tuple[str, ...] = ()
 
     @property
@@ -109,7 +109,7 @@ def _doubts(experiment: Experiment, modes: Modes, wander: Wander, quarters: Comp
         )
 
 
-def _measure(name: str, steady: Steady, aliased: Aliased, current_sum: CurrentSum) -> Experiment:
+def _measure(name: str, steady: Steady, aliased: Aliased, phase_sums: PhaseSums) -> Experiment:
     baseband, tones_hz, count = steady.without_surplus(), steady.fitted_hz, len(steady.tones_hz)
     period_s = steady.fitted_period_s
     lines, distortion_hz = with_distortion(baseband, np.append(tones_hz, steady.others_hz), period_s)
@@ -133,7 +133,7 @@ def _measure(name: str, steady: Steady, aliased: Aliased, current_sum: CurrentSu
         grid_hz=steady.grid_hz,
         dispatch_pu=np.column_stack([abs(quarters[:, 0]), power_pu.real, power_pu.imag]),
         aliased=aliased,
-        current_sum=current_sum,
+        phase_sums=phase_sums,
     )
     return replace(
         experiment,
@@ -155,12 +155,13 @@ def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_T
     name, doubts = recording.name, screen(recording, rating)
     sample, sample_rate_hz = sample_of(recording, rating)
     frame_hz = rotation_hz(sample[:, :3], sample_rate_hz)
-    current_sum = CurrentSum.of(sample[:, 3:])
+    phase_sums = PhaseSums.of(sample)
     played = "tones_hz" in recording.labels
     tones_hz = np.array(recording.labels["tones_hz"], float) if played else given_hz
     tones_hz = tones_hz[tones_hz <= highest_tone_hz(recording.sample_rate_hz, frame_hz)]
 
     experiments: list[Experiment] = []
+    steady = None
     for rows in _pieces(recording, tones_hz):
         if tones_hz.size:
             highest_hz = tones_hz[-1]
@@ -174,7 +175,12 @@ def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_T
         bandwidth_hz = max(1.05 * highest_hz + 5, 0 if played else _FILE_BINS / recorded_s)
         baseband, peaks = read_baseband(recording, rating, rows, frame_hz, bandwidth_hz)
         try:
-            steady = as_played(baseband, tones_hz) if played else as_found(baseband, tones_hz, recorded_s)
+            if played:
+                steady = as_played(baseband, tones_hz)
+            else:
+                steady = (steady and as_continued(baseband, steady)) or as_found(
+                    baseband, tones_hz, recorded_s
+                )
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         if steady is None:
@@ -184,7 +190,7 @@ def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_T
         aliased = aliased_ripple(recording, rating, frame_hz, steady.tones_hz, steady.amplitudes_pu)
         if not tones_hz.size:
             steady = steady.without_ripple(aliased)
-        experiment = _measure(name, steady, aliased, current_sum)
+        experiment = _measure(name, steady, aliased, phase_sums)
         experiments.append(replace(experiment, doubts=doubts + experiment.doubts))
         if not tones_hz.size:
             tones_hz = experiment.tones_hz

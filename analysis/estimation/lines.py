@@ -3,6 +3,7 @@
 Unlike a Fourier transform, it needs neither a whole number of periods nor of samples in a period.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -22,9 +23,16 @@ RINGING_CYCLES = 2
 
 @lru_cache(maxsize=2)
 def polynomials(count: int, order: int) -> Floats:
-    """Columns of orders 1 to `order`, orthonormal, and orthogonal to a constant."""
-    basis: Floats = np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, count), order))[0][:, 1:]
-    return basis
+    """Columns of orders 1 to `order`, orthonormal, and orthogonal to a constant.
+
+    These are Gram's: b[k] p[k] = x p[k-1] - b[k-1] p[k-2], with b[k]^2 = k^2 (N^2 - k^2) / (4 (4 k^2 - 1)).
+    """
+    x, rows, b = np.arange(count) - (count - 1) / 2, np.zeros((order + 1, count)), 0.0
+    rows[0] = count**-0.5
+    for k in range(1, order + 1):
+        before, b = b, k / 2 * math.sqrt((count**2 - k**2) / (4 * k**2 - 1))
+        rows[k] = (x * rows[k - 1] - before * rows[k - 2]) / b
+    return rows[1:].T
 
 
 def _project_real(rates: Complexes, signal: Floats) -> Complexes:
@@ -32,6 +40,21 @@ def _project_real(rates: Complexes, signal: Floats) -> Complexes:
     upper, back = np.unique(rates.real + 1j * abs(rates.imag), return_inverse=True)
     projections = project(upper, signal)[back]
     return np.conjugate(projections, out=projections, where=rates.imag[:, None] < 0)
+
+
+def _bordered_inverse(inverse: Complexes, border: Complexes) -> Complexes:
+    """The inverse of [[A, B], [B^H, D]], from that of A and the columns [B; D].
+
+    With U = [inverse(A) B; -I] and S = D - B^H inverse(A) B, it is inverse(A) padded, plus U inverse(S) U^H.
+    """
+    known = len(inverse)
+    shared = inverse @ border[:known]
+    columns = np.vstack([shared, -np.eye(len(border) - known)])
+    whole: Complexes = columns @ np.linalg.solve(
+        border[known:] - border[:known].conj().T @ shared, columns.conj().T
+    )
+    whole[:known, :known] += inverse
+    return whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,22 +87,33 @@ class Fit:
     def _own_on_trend(self) -> Complexes:
         return self._on_trend(self.rates)
 
+    def _gram(self, first: int) -> Complexes:
+        """The overlaps of all columns with those from `first` on, once the trend is out of them."""
+        gram = overlaps(self.rates, self.rates[first:], len(self.signal))
+        gram[first:] += np.diag(self.ridge[first:] + 1e-10 * gram[first:].diagonal())
+        if self.trend_order:
+            gram -= self._own_on_trend @ self._own_on_trend[first:].conj().T
+        return gram
+
     @cached_property
     def inverse_gram(self) -> Complexes:
-        gram = overlaps(self.rates, self.rates, len(self.signal))
-        gram += np.diag(self.ridge + 1e-10 * gram.diagonal())
-        if self.trend_order:
-            gram -= self._own_on_trend @ self._own_on_trend.conj().T
-        return np.linalg.inv(gram).astype(complex, copy=False)
+        return np.linalg.inv(self._gram(0)).astype(complex, copy=False)
+
+    @cached_property
+    def _varying(self) -> tuple[Floats, Floats]:
+        """The signal's mean, and the rest without its trend. Left in, the mean would swamp it in rounding."""
+        mean = self.signal.mean(axis=0)
+        return mean, self.signal - (mean + self._trend_of(self.signal))
+
+    @cached_property
+    def _projections(self) -> Complexes:
+        return _project_real(self.rates, self._varying[1])
 
     @cached_property
     def weights(self) -> Complexes:
-        """A tone's is half its complex amplitude. The mean goes first, lest it swamp the rest in rounding."""
-        mean = self.signal.mean(axis=0)
-        weights = self.inverse_gram @ _project_real(
-            self.rates, self.signal - (mean + self._trend_of(self.signal))
-        )
-        weights[self.rates == 0] += mean
+        """A tone's is half its complex amplitude."""
+        weights = self.inverse_gram @ self._projections
+        weights[self.rates == 0] += self._varying[0]
         return weights
 
     @cached_property
@@ -132,12 +166,17 @@ class Fit:
         return 1 - explained / energies(rates, count)
 
     def extended(self, rates: Complexes, ridge: float | Floats) -> "Fit":
-        """With these rates after the present ones, and then their conjugates."""
+        """With these rates after the present ones, and then their conjugates. What is known is kept."""
         ridge, is_complex = np.broadcast_to(ridge, len(rates)), rates.imag != 0
         ridges = np.concatenate([self.ridge, ridge, ridge[is_complex]])
         rates = np.append(rates, rates[is_complex].conj())
         longer = replace(self, rates=np.append(self.rates, rates), ridge=ridges)
         vars(longer)["_own_on_trend"] = np.vstack([self._own_on_trend, self._on_trend(rates)])
+        vars(longer).update(
+            inverse_gram=_bordered_inverse(self.inverse_gram, longer._gram(len(self.rates))),
+            _varying=self._varying,
+            _projections=np.vstack([self._projections, _project_real(rates, self._varying[1])]),
+        )
         return longer
 
     def baseline(self) -> Floats:

@@ -30,6 +30,8 @@ _ALIKE = 0.95
 _LOWEST_LINES = 12
 _LOOK_S, _LOOK_ROWS = 0.5, 2**14
 _LINE_OVER_NOISE = 6.0
+# A line's noise is taken from this many bins on each side. It is locked to the sample rate within the second.
+_AROUND, _LOCKED_BINS = 12, 1.0
 _NOTABLE_ALIASING = 0.002
 
 
@@ -105,14 +107,16 @@ def aliased_ripple(
         frequency_hz = (frequency_hz + rate_hz / 2) % rate_hz - rate_hz / 2
         if abs(abs(frequency_hz) - usual_hz).min() < 4 * bin_hz:
             return np.zeros(2)
-        around = spectra.take(round(frequency_hz / bin_hz) + np.arange(-12, 13), axis=1, mode="wrap")
-        line: Floats = around[:, 11:14].max(axis=1)
+        at = frequency_hz / bin_hz
+        around = spectra.take(round(at) + np.arange(-_AROUND, _AROUND + 1), axis=1, mode="wrap")
+        top = _AROUND - 1 + int(around[0, _AROUND - 1 : _AROUND + 2].argmax())
         of_tones = tones_pu[abs(tones_hz - abs(frequency_hz)) < 3 * bin_hz].sum()
-        return (
-            line
-            if line[0] > max(_LINE_OVER_NOISE * np.median(around[0]), 1.5 * of_tones, least_pu)
-            else np.zeros(2)
-        )
+        below, line, above = around[0, top - 1 : top + 2]
+        if line <= max(1.5 * of_tones, least_pu) or line <= _LINE_OVER_NOISE * np.sort(around[0])[_AROUND]:
+            return np.zeros(2)
+        # Where a line lies between the bins, under a Hann window.
+        found = round(at) + top - _AROUND + 2 * (above - below) / (below + 2 * line + above)
+        return around[:, top] if abs(found - at) < _LOCKED_BINS else np.zeros(2)
 
     worst = np.zeros(2)
     for share in {Fraction(p, q) for q in range(1, _HIGHEST_GROUP + 1) for p in range(q // 2 + 1)}:

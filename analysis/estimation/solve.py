@@ -24,6 +24,7 @@ from analysis.estimation.tone_solution import (
 from analysis.frequency.response import OperatingPoint, Quality, Response, as_matrix
 from analysis.frequency.sensors import sensor_variants
 from analysis.rating import Rating
+from analysis.signals.phase_sum import PhaseSums
 from analysis.signals.recording import Recording, SensorTolerances
 
 MAX_RECORDINGS = 2048
@@ -203,10 +204,10 @@ def combine(
     dispatches_pu = np.array(
         [experiment.dispatch_pu[experiment.counted].mean(axis=0) for experiment in experiments]
     )
-    current_sum = max((experiment.current_sum for experiment in experiments), key=lambda each: each.share)
-    notes += current_sum.notes(tolerances)
+    phase_sums = PhaseSums.worst([experiment.phase_sums for experiment in experiments])
+    notes += phase_sums.notes(tolerances)
     doubts = [doubt for experiment in experiments for doubt in experiment.doubts]
-    doubts += [*_drift_doubts(experiments, dispatches_pu), *current_sum.doubts]
+    doubts += [*_drift_doubts(experiments, dispatches_pu), *phase_sums.doubts]
     condition, poorest_hz = max((solution.condition, tone_hz) for tone_hz, solution in solved.items())
     if condition > POOR_CONDITION:
         doubts.append(f"the experiments are too alike: condition number {condition:.0f} at {poorest_hz:g} Hz")
@@ -237,6 +238,6 @@ def combine(
         doubts=tuple(dict.fromkeys(doubts)),
         covariance=np.array([solution.covariance for solution in solutions]),
         degrees_of_freedom=float(np.median([each.noise.degrees_of_freedom for each in experiments])),
-        variants=tuple(_variants(exact, current_sum.widened(tolerances), quality, aliased, spread_pu)),
+        variants=tuple(_variants(exact, phase_sums.widened(tolerances), quality, aliased, spread_pu)),
         quality=quality,
     )

@@ -1,6 +1,7 @@
 """The steady part of a recording and its tones, as a scan played them or as they are found in the data."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from analysis.estimation.lines import aligned, fit_lines
 from analysis.estimation.naming import among, deliberate, snapped, wandering
 from analysis.estimation.ripple import Aliased, are_ripple
 from analysis.estimation.search import CLEAR_OF_TREND, Lines
-from analysis.estimation.steady import steady_lines
+from analysis.estimation.steady import chunk_power, steady_lines
 from analysis.estimation.wander import clear_of_trend, followed, for_search
 from analysis.signals.exponentials import project, synthesise
 from analysis.stimuli.stimulus import common_period_s
@@ -23,6 +24,9 @@ _ON_MAINS_BINS = 0.25
 # In lengths of the recording, of which the filter has taken a little.
 _LONGEST_PERIOD = 1.1
 _SURPLUS_PASSES = 5
+# One piece of a recording continues another if its tones are as large to within this share, and the worst
+# run of this many samples has no more than this many times the squared misfit.
+_SAME_SIZE, _RUN, _AS_STEADY = 0.1, 32, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,7 @@ class Steady:
     # Harmonics that are too many to fit, on the recorder's clock.
     surplus_hz: Floats = field(default_factory=lambda: NO_TONES)
 
-    @property
+    @cached_property
     def _voltages(self) -> Complexes:
         """Roughly, the complex amplitudes of v_d and v_q at each tone."""
         voltage = self.baseband.signal[:, :2]
@@ -52,6 +56,12 @@ class Steady:
     def amplitudes_pu(self) -> Floats:
         amplitudes_pu: Floats = np.linalg.norm(self._voltages, axis=1)
         return amplitudes_pu
+
+    @cached_property
+    def worst_misfit(self) -> Floats:
+        """Of the voltage and of the current: the highest mean square that the lines leave in any run."""
+        residual = fit_lines(self.baseband, np.append(self.fitted_hz, self.others_hz)).residual
+        return np.array([chunk_power(part, _RUN).max() for part in np.hsplit(residual, 2)])
 
     def without_ripple(self, aliased: Aliased) -> "Steady":
         """With what was found, but is switching ripple, among the other lines."""
@@ -99,6 +109,18 @@ def as_played(recorded: Baseband, tones_hz: Floats) -> Steady:
     others_hz = clear_of_trend(baseband, others_hz)
     fitted_hz = tones_hz * search.clock_ratio(baseband, tones_hz, others_hz)
     return Steady(baseband, grid_hz, tones_hz, fitted_hz, exact_hz, common_period_s(tones_hz), others_hz)
+
+
+def as_continued(recorded: Baseband, found: Steady) -> Steady | None:
+    """With the lines that were found in another piece of the recording. None unless they fit as well."""
+    if found.surplus_hz.size:
+        return None
+    baseband, grid_hz = followed(recorded, found.fitted_hz, found.others_hz)
+    steady = replace(
+        found, baseband=baseband, grid_hz=grid_hz, others_hz=clear_of_trend(baseband, found.others_hz)
+    )
+    same_tones = np.allclose(steady.amplitudes_pu, found.amplitudes_pu, rtol=_SAME_SIZE, atol=0)
+    return steady if same_tones and (steady.worst_misfit < _AS_STEADY * found.worst_misfit).all() else None
 
 
 def _on_mains(steady: Baseband, lines_hz: Floats) -> np.ndarray:

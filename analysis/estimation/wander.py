@@ -72,20 +72,31 @@ def _following(wandering: Baseband, lines_hz: Floats) -> tuple[Baseband, Floats]
     return replace(baseband, wander=Wander(followed_hz, float(level))), bend_rad
 
 
+def _harmless_rad(tones_pu: Floats) -> float:
+    return _HARMLESS_SHARE * float(np.sqrt(np.mean(tones_pu**2)))
+
+
+def _may_bend(steady: Baseband, tones_hz: Floats, order: int) -> bool:
+    """A quick look at the slow part of v_q. Fitted with no trend, the tones take a little of it."""
+    fit = fit_lines(steady, tones_hz)
+    bend_rad = np.linalg.norm(fit.residual[:, 1] @ polynomials(len(steady), order)) / np.sqrt(len(steady))
+    return bool(bend_rad > _harmless_rad(amplitudes_of(fit, len(tones_hz))) / 2)
+
+
 def followed(baseband: Baseband, tones_hz: Floats, others_hz: Floats = NO_TONES) -> tuple[Baseband, Floats]:
     """In the frame of the grid's voltage, and the grid's frequency in each quarter of the record."""
     wandering = _wandering(baseband, tones_hz.min())
     lines_hz = np.append(tones_hz, others_hz)
     clear_hz = np.append(tones_hz, clear_of_trend(wandering, others_hz))
-    if wandering.trend_order > 1:
+    steady = aligned(baseband, lines_hz)
+    if wandering.trend_order > 1 and _may_bend(steady, tones_hz, wandering.trend_order):
         offset_hz, bend_rad = slow_angle(wandering, clear_hz)
-        tones_pu = amplitudes_of(fit_lines(wandering.turned(offset_hz, bend_rad), clear_hz), len(tones_hz))
-        if bend_rad.std() > _HARMLESS_SHARE * np.sqrt(np.mean(tones_pu**2)):
+        fit = fit_lines(wandering.turned(offset_hz, bend_rad), clear_hz)
+        if bend_rad.std() > _harmless_rad(amplitudes_of(fit, len(tones_hz))):
             baseband, bend_rad = _following(wandering, clear_hz)
             slopes = [np.mean(part) for part in np.array_split(np.diff(bend_rad), 4)]
             return baseband, baseband.frame_hz + np.array(slopes) * baseband.rate_hz / (2 * np.pi)
-    baseband = aligned(baseband, lines_hz)
-    return baseband, np.full(4, baseband.frame_hz)
+    return steady, np.full(4, steady.frame_hz)
 
 
 def clear_of_trend(baseband: Baseband, lines_hz: Floats) -> Floats:

@@ -67,10 +67,13 @@ class MarginCurve:
         return noise / np.maximum(noise + sensors, 1e-100)
 
     @cached_property
+    def _factor(self) -> Floats:
+        return self.fine.coverage_factor(np.ones(1), self.noise_share.max(keepdims=True))
+
+    @cached_property
     def measured(self) -> Floats:
         """The expanded uncertainty of the magnitude, from noise and sensors."""
-        factor = self.fine.coverage_factor(np.ones(1), self.noise_share.max(keepdims=True))
-        return np.sqrt(np.add(*self._variances)) * factor
+        return np.sqrt(np.add(*self._variances)) * self._factor
 
     @cached_property
     def hidden(self) -> Floats:
@@ -95,15 +98,24 @@ class MarginCurve:
         magnitude = abs(self.value) + (side * (self.measured + self.hidden) if side else 0)
         return _db(magnitude / self.envelope.magnitude(self.frequency_hz))
 
-    def wrong_sign_share(self, *, surely: bool) -> float:
+    def _real_part(self, response: Response, side: int) -> Floats:
+        """As estimated (0), or at the bottom (-1) or top (1) of what noise and sensors leave open."""
+        sensors = (self._element(response.systematic_shifts).real ** 2).sum(axis=0)
+        variance = self._element(response.noise_sigma) ** 2 / 2 + sensors
+        real: Floats = self._element(response.jacobian).real + side * self._factor * np.sqrt(variance)
+        return real
+
+    @cached_property
+    def _at_terminals(self) -> Response:
+        return self.fine.behind(0j)
+
+    def wrong_sign_share(self, side: int = 0) -> float:
         """How much of the band, in log frequency, has a positive real part at the terminals or behind.
 
         Behind an impedance, a stiff device of either sign has the impedance's phase.
         """
-        doubt = (self.measured + self.hidden) / np.maximum(abs(self.value), 1e-100) if surely else 0
         widths = np.gradient(np.log(self.frequency_hz))
-        at_terminals = self._element(self.fine.behind(0j).jacobian)
-        wrong = np.cos(np.angle([self.value, at_terminals])) > doubt
+        wrong = np.array([self._real_part(each, side) > 0 for each in (self.fine, self._at_terminals)])
         return float((wrong @ widths).max() / widths.sum())
 
 

@@ -11,8 +11,8 @@ from analysis.judging.margin_curve import MarginCurve, margin_curve, required_en
 
 DISPATCH_TOLERANCE_PU = 0.05
 VOLTAGE_TOLERANCE_PU = 0.1
-# Shares of the band, in log frequency, over which the response may have the wrong sign.
-_WRONG_SIGN_PASSES, _WRONG_SIGN_FAILS = 0.5, 0.75
+# The share of the band, in log frequency, over which the response may have the wrong sign.
+MOST_WRONG_SIGN = 0.5
 # The damping ratio of the notch that a pass has to rule out: in a file, and where we choose the tones.
 FILE_NOTCH, BENCH_NOTCH = HIDDEN_DAMPING, 0.01
 _NOTCHES = (FILE_NOTCH, 0.03, 0.02, BENCH_NOTCH, 0.005, 0.002, 0.001)
@@ -53,11 +53,15 @@ def decide(curve: MarginCurve) -> tuple[Verdict, str]:
     where = f"at {curve.frequency_hz[worst]:.3g} Hz"
     if curve.margin_db(1).min() < 0:
         return "fail", f"{-margin_db[worst]:.2f} dB under the envelope {where}"
-    wrong_sign = "the phase is more than 90 degrees from a voltage source's 180 over {:.0%} of the band"
-    if (share := curve.wrong_sign_share(surely=True)) > _WRONG_SIGN_FAILS:
-        return "fail", wrong_sign.format(share)
-    if (share := curve.wrong_sign_share(surely=False)) > _WRONG_SIGN_PASSES:
-        return "inconclusive", wrong_sign.format(share)
+    least, share, most = (curve.wrong_sign_share(side) for side in (-1, 0, 1))
+    wrong_sign = "the phase is more than 90 degrees from a voltage source's 180 over"
+    if least > MOST_WRONG_SIGN:
+        return "fail", f"{wrong_sign} {share:.0%} of the band, and the limit is {MOST_WRONG_SIGN:.0%}"
+    if most > MOST_WRONG_SIGN:
+        return "inconclusive", (
+            f"{wrong_sign} {least:.0%} to {most:.0%} of the band, which is too close to the limit of "
+            f"{MOST_WRONG_SIGN:.0%} to call"
+        )
     if lowest_db[weakest] > 0:
         return "pass", f"at least {margin_db[worst]:.2f} dB over the envelope, which is closest {where}"
     if curve.hidden[weakest] > 3 * curve.measured[weakest]:

@@ -16,8 +16,8 @@ from analysis.jump.circuit import USUAL_BRANCH_PU
 from analysis.jump.edge import EDGE_S, locate_jump
 from analysis.jump.transient import Transient, moving_average
 from analysis.rating import Rating
-from analysis.signals.current_sum import CurrentSum
 from analysis.signals.frames import space_vector
+from analysis.signals.phase_sum import PhaseSums
 from analysis.signals.recording import CHANNELS, Recording, deskewed
 from analysis.signals.screening import clipping_doubt, screen
 
@@ -95,9 +95,9 @@ def _screened(
     """With the doubts that the channels themselves raise. Bad wiring is refused."""
     after = _first_cycles_after(recording, rating, found)
     flat_topped = screen(after, rating, whole=recording)
-    current_sum = CurrentSum.of(after.samples[:][:, 3:])
+    phase_sums = PhaseSums.of(after.samples[:])
     doubts = clipping_doubt(recording, clipped) or flat_topped
-    return replace(found, doubts=doubts + current_sum.doubts, current_sum=current_sum)
+    return replace(found, doubts=doubts + phase_sums.doubts, phase_sums=phase_sums)
 
 
 def _refuse_unfit(recording: Recording, rating: Rating) -> None:

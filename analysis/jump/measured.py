@@ -104,7 +104,7 @@ class MeasuredJump:
     @property
     def _sensor_errors(self) -> tuple[float, float]:
         """Of the power's gain and phase. Stated errors are independent. Assumed ones may all go one way."""
-        stated, assumed = self.seen.current_sum.widened(self.tolerances), self.assumed_sensors
+        stated, assumed = self.seen.phase_sums.widened(self.tolerances), self.assumed_sensors
         percent = math.hypot(stated.voltage_gain_percent, stated.current_gain_percent)
         degrees = math.hypot(stated.voltage_phase_deg, stated.current_phase_deg)
         percent += assumed.voltage_gain_percent + assumed.current_gain_percent
@@ -158,7 +158,7 @@ class MeasuredJump:
         outcome, doubts = self.outcome(), self.doubts
         verdict = "inconclusive" if doubts else outcome.verdict
         worst = min(outcome.criteria, key=lambda criterion: criterion.margin_db)
-        sentences = [*doubts, outcome.summary, *self.seen.current_sum.notes(self.tolerances)]
+        sentences = [*doubts, outcome.summary, *self.seen.phase_sums.notes(self.tolerances)]
         if not math.isclose(abs(self.jump.size), abs(requirement.jump), rel_tol=0.02):
             sentences.append(f"the limits are scaled to the jump of {self.jump}")
         if self._is_reversed:

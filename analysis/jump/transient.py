@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from analysis.arrays import Complexes, Floats
 from analysis.frequency.response import OperatingPoint
 from analysis.judging.codes import Element
-from analysis.signals.current_sum import CurrentSum
+from analysis.signals.phase_sum import PhaseSums
 
 Kind = Literal["phase", "magnitude"]
 KINDS: dict[Element, Kind] = {"P/theta": "phase", "Q/V": "magnitude"}
@@ -63,7 +63,7 @@ class Transient:
     # From the start of the recording.
     jump_at_s: float = 0.0
     repeats: int = 1
-    current_sum: CurrentSum = field(default_factory=CurrentSum)
+    phase_sums: PhaseSums = field(default_factory=PhaseSums)
     # The current's own part of what is left.
     current_ripple_pu: float = 0.0
     # Where switching ripple has spoilt the voltage: how much of it falls on the fundamental. Otherwise None.

@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from analysis.frequency.response import OperatingPoint
+from analysis.frequency.response import OperatingPoint, Response
+from analysis.frequency.sensors import with_sensor_errors
+from analysis.judging.envelope import envelope_of
 from analysis.judging.verdict import BENCH_NOTCH, judge_response
 from analysis.signals.recording import ORDINARY_SENSORS
 from analysis.stimuli.excitation import choose_tones
@@ -137,3 +139,14 @@ def test_no_notch_as_wide_as_a_pass_names_can_hide_under_the_envelope(requiremen
         response = as_measured(with_notch(exact, notch), 0.003, TOLERANCES, rng)
         check = judged(response, with_margin(DROOP, requirement, -0.3, notch))
         assert check.verdict != "pass" or check.notch_damping > notch.damping
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0.4, "pass"), (0.5, "inconclusive"), (0.6, "fail")])
+def test_the_wrong_sign_over_half_of_the_band_is_decided_by_its_uncertainty(share, verdict):
+    low_hz, high_hz = envelope_of(MAGNITUDE).band_hz
+    # An all-pass has turned by 90 degrees at its corner.
+    s = 1j * TONES_HZ / (high_hz * (low_hz / high_hz) ** share)
+    jacobian = -3 * np.multiply.outer((1 - s) / (1 + s), np.ones((2, 2)))
+    exact = Response.from_jacobian(60, TONES_HZ, jacobian, OperatingPoint(1, 1, 0))
+    check = judged(with_sensor_errors(exact, ORDINARY_SENSORS))
+    assert (check.verdict, "phase" in check.reason) == (verdict, verdict != "pass")

@@ -1,4 +1,4 @@
-"""Random, realistic, stable devices of every built-in family."""
+"""Random, realistic, stable devices of every built-in family, and of those that are held out of tuning."""
 
 import itertools
 import math
@@ -17,6 +17,7 @@ from controllers.models.outer_loops import with_outer_loops
 from controllers.models.synchronous_machine import MACHINE
 from controllers.models.virtual_admittance import VIRTUAL_ADMITTANCE
 from controllers.models.virtual_machine import VSM
+from tests.support import held_out
 
 _CASCADE = {
     "xc_pu": (0.08, 0.3),
@@ -92,8 +93,10 @@ _DESIGNS = (
     (GFL, _FOLLOWING),
     (GFL_SUPPORT, {**_FOLLOWING, "kf": (10, 50), "kv": (2, 15), "support_s": (0.05, 1)}),
 )
-_RANGES = {model.name: (model, ranges) for model, ranges in _DESIGNS}
-FAMILIES = tuple(_RANGES)
+_RANGES = {model.name: (model, ranges) for model, ranges in (*_DESIGNS, *held_out.DESIGNS)}
+FAMILIES = tuple(model.name for model, _ in _DESIGNS)
+HELD_OUT = tuple(model.name for model, _ in held_out.DESIGNS)
+ALL_FAMILIES = FAMILIES + HELD_OUT
 FORMING = tuple(name for name, (model, _) in _RANGES.items() if model.reactive_reference == "v_ref_pu")
 # A stable device's modes die away at least this quickly. Loops of 20 s have modes that are slower.
 _DECAY_PER_S = 0.2

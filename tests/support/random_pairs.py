@@ -56,7 +56,7 @@ class Pair(NamedTuple):
         return Admittance("device", scan.frequency_hz, scan.admittance_pu, covariance, sensors=sensors)
 
 
-def random_pair(number, seed):
+def random_pair(number, seed, families=FAMILIES):
     """The families in turn, a third with slow outer loops, and all stable on a stiff source.
 
     Few pairs are unstable by chance, so half are the first unstable one of several on very weak grids.
@@ -66,7 +66,7 @@ def random_pair(number, seed):
     def between(low, high):
         return math.exp(rng.uniform(math.log(low), math.log(high)))
 
-    family, has_loops, seeking = FAMILIES[number % len(FAMILIES)], rng.random() < 1 / 3, rng.random() < 1 / 2
+    family, has_loops, seeking = families[number % len(families)], rng.random() < 1 / 3, rng.random() < 1 / 2
     while True:
         model = draw(family, rng, loops=has_loops, f0_hz=rng.choice([50.0, 60.0]))
         p_pu, q_pu = rng.uniform(0, 1), rng.uniform(-0.3, 0.3)

@@ -71,6 +71,14 @@ def with_margin(model, requirement, margin_db, notch=None):
     return requirement.model_copy(update={"peak_pu": requirement.peak_pu * least / 10 ** (margin_db / 20)})
 
 
+def should_pass(model, requirement, margin_db):
+    """The true verdict: over the envelope, with a voltage source's sign over half of the band."""
+    truth = truth_of(model, np.geomspace(*envelope_of(requirement).band_hz, 400), requirement)
+    views = (truth, truth.behind(requirement.impedance_pu))
+    wrong_sign = max(np.mean(each.jacobian[:, *ELEMENTS[requirement.element]].real > 0) for each in views)
+    return margin_db > 0 and wrong_sign <= 0.5
+
+
 class Reshaped:
     """A converter whose current's departure from the steady state goes through `reshape`, in the dq frame."""
 

@@ -7,6 +7,7 @@ import pytest
 
 from analysis.estimation import estimate_response
 from analysis.judging.verdict import judge_response
+from analysis.signals.phase_sum import PhaseSums
 from analysis.signals.recording import SensorTolerances
 from controllers.linear.small_signal import linear_response
 from harness.configuration.device_file import load_model
@@ -101,7 +102,9 @@ def test_a_sweep_above_and_below_the_fundamental(rng):
     assert (response.frequency_hz.tolist(), error < 0.005) == (tones_hz, True)
 
 
-@pytest.mark.parametrize(("switching_hz", "is_aliased"), [(4321, False), (4000, True), (10_000, True)])
+@pytest.mark.parametrize(
+    ("switching_hz", "is_aliased"), [(3150, False), (4321, False), (4000, True), (10_000, True)]
+)
 def test_switching_ripple_is_no_tone_and_its_alias_counts(rng, switching_hz, is_aliased):
     recordings = multisine(rng, 4, rate_hz=10_000.0, grid_pu=0.001 + 0.005j, switching_hz=switching_hz)
     response, _, sigmas = estimated(recordings)
@@ -160,3 +163,34 @@ def test_a_swing_that_the_wander_drives_is_no_distortion(rng):
     model = load_model("vsm-heavy")
     response, *_ = estimated(multisine(rng, 8, model, wandering=("walk", 0.02)), model=model)
     assert response.doubts == ()
+
+
+@pytest.mark.parametrize(
+    ("gains", "words"),
+    [
+        ((1.1, 1, 1), "va reads 10% higher"),
+        ((1, 0.95, 1), "vb reads 5% lower"),
+        ((1, 1, 1.15), "vc reads 15%"),
+    ],
+)
+def test_a_bad_voltage_sensor_widens_the_uncertainty(rng, gains, words):
+    response, _, sigmas = estimated(multisine(rng, 4, gains=np.array([*gains, 1, 1, 1])))
+    assert words in response.quality.notes[0]
+    assert sigmas.max() < 2.2
+
+
+@pytest.mark.parametrize("share", [0.03, 1])
+def test_a_star_point_that_is_off_earth_is_no_bad_sensor(rng, share):
+    recordings = multisine(rng, 4)
+    for each in recordings:
+        each.samples[:, :3] -= share * each.samples[:, :1]
+    assert PhaseSums.of(recordings[0].samples).voltage.share == 0
+
+
+@pytest.mark.parametrize("start_s", [0, 12])
+def test_a_piece_of_a_long_recording_continues_another_only_if_its_tones_do(rng, start_s):
+    signal = lab.multisine(lab.ODD_TONES_HZ, 0.007, rng)
+    recordings = lab.experiments(DROOP, lambda t: signal(t) * (t > start_s - 3), 40, rng=rng, rate_hz=1000.0)
+    response, error, _ = estimated(recordings)
+    assert (response.frequency_hz.tolist(), response.doubts) == (lab.ODD_TONES_HZ.tolist(), ())
+    assert error < 0.005
