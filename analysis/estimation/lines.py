@@ -184,7 +184,12 @@ class Fit:
         count = len(self.signal)
         is_line = (self.rates.real == 0) & (self.rates != 0)
         rings = self.rates.imag * count > 2 * np.pi * RINGING_CYCLES
-        return self.signal - self.residual - self.values(count, chosen=is_line | rings)
+        slow = self.signal - self.residual - self.values(count, chosen=is_line | rings)
+        if self.trend_order and (rings & ~is_line).any():
+            # A mode that the trend can imitate may have any size, for the trend to cancel.
+            ringing = self.values(count, chosen=rings & ~is_line)
+            slow += ringing.mean(axis=0) + self._trend_of(ringing)
+        return slow
 
 
 def mains_lines_hz(baseband: Baseband, tones_hz: Floats) -> Floats:

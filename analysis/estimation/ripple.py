@@ -116,7 +116,8 @@ def aliased_ripple(
             return np.zeros(2)
         # Where a line lies between the bins, under a Hann window.
         found = round(at) + top - _AROUND + 2 * (above - below) / (below + 2 * line + above)
-        return around[:, top] if abs(found - at) < _LOCKED_BINS else np.zeros(2)
+        sizes: Floats = around[:, top] * (abs(found - at) < _LOCKED_BINS)
+        return sizes
 
     worst = np.zeros(2)
     for share in {Fraction(p, q) for q in range(1, _HIGHEST_GROUP + 1) for p in range(q // 2 + 1)}:

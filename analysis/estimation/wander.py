@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from analysis.allowances import WANDER_READS_LOW
 from analysis.arrays import Floats
 from analysis.estimation.baseband import HIGHEST_TREND_ORDER, NO_TONES, Baseband, Wander
 from analysis.estimation.lines import aligned, fit_lines, polynomials, slow_angle
@@ -29,6 +30,8 @@ _LARGEST_TONE_RAD = 0.06
 _BEND_OVER_LINE = (2.0, 100.0)
 _BEND_ORDER = 4
 _QUICK_CYCLES = 3.5
+# With fewer cycles than this in the record, a peak may be the tail of the bend, which has about one.
+_CLEAR_CYCLES = 6.0
 _ABOVE_WANDER_HZ = 10.0
 _POWER_OVER_WANDER = 20.0
 # In multiples of the frequency that is followed.
@@ -60,7 +63,7 @@ def _following(wandering: Baseband, lines_hz: Floats) -> tuple[Baseband, Floats]
     """In the frame that follows the grid, and that frame's angle beyond a constant frequency."""
     offset_hz, bend_rad = slow_angle(wandering, lines_hz)
     baseband = _without_mains(wandering.turned(offset_hz, bend_rad), bend_rad)
-    # The level shows just above the trend, and between the lowest tones. Either can only read too high.
+    # The level shows between the lowest tones, unless they are dense; and just above the trend, in few bins.
     frequency_hz, power = spectrum_of(fit_lines(baseband, lines_hz).residual[:, 1:2], baseband.rate_hz, 4)
     followed_hz = baseband.wander.followed_hz
     flattened = power * frequency_hz**4 * len(baseband) / HANN_POWER
@@ -68,7 +71,7 @@ def _following(wandering: Baseband, lines_hz: Floats) -> tuple[Baseband, Floats]
         flattened[(frequency_hz > followed_hz) & (frequency_hz < each * followed_hz)] for each in _LEVEL_BANDS
     )
     # A share q of an exponential distribution lies under -log(1 - q) of its mean.
-    level = min(just_above.mean(), np.quantile(further, 1 / 4) / -np.log(3 / 4))
+    level = min(WANDER_READS_LOW * just_above.mean(), np.quantile(further, 1 / 4) / -np.log(3 / 4))
     return replace(baseband, wander=Wander(followed_hz, float(level))), bend_rad
 
 
@@ -124,18 +127,23 @@ def _bend_and_rest(baseband: Baseband, channels: slice = slice(2)) -> tuple[floa
 
 def _wanders(baseband: Baseband) -> bool:
     bend_rad, frequency_hz, power = _bend_and_rest(baseband)
-    line_pu = np.sqrt(power[frequency_hz * baseband.duration_s > _QUICK_CYCLES].max(initial=0))
+    line_pu, clear_pu = (
+        np.sqrt(power[frequency_hz * baseband.duration_s > cycles].max(initial=0))
+        for cycles in (_QUICK_CYCLES, _CLEAR_CYCLES)
+    )
     least, most = _BEND_OVER_LINE
-    return bool(bend_rad > _LARGEST_TONE_RAD or least * line_pu < bend_rad < most * line_pu)
+    return bool(bend_rad > _LARGEST_TONE_RAD or max(least * clear_pu, line_pu) < bend_rad < most * line_pu)
 
 
 def _lowest_line_hz(baseband: Baseband, channels: slice) -> float:
     """The first peak that stands out of the noise, and out of a spectrum that falls as 1 / f^4."""
-    _, frequency_hz, power = _bend_and_rest(baseband, channels)
+    bend_rad, frequency_hz, power = _bend_and_rest(baseband, channels)
     cycles, flattened = frequency_hz * baseband.duration_s, power * frequency_hz**4
     strongest = power[cycles > _QUICK_CYCLES].max(initial=0)
     least = max(_POWER_OVER_WANDER * np.quantile(power, 0.25), SMALLEST_TONE_PU**2, 1e-4 * strongest)
     is_top = (power[1:-1] > np.maximum(power[:-2], least)) & (power[1:-1] >= power[2:])
+    if channels.stop > 1:  # the angle is among them
+        is_top &= ((cycles > _CLEAR_CYCLES) | (power * cycles**4 > _POWER_OVER_WANDER * bend_rad**2))[1:-1]
     level = np.inf
     for top in 1 + np.flatnonzero(is_top & (cycles[1:-1] > _QUICK_CYCLES)):
         # The window spreads a line over two bins on each side.

@@ -13,6 +13,7 @@ from controllers.linear.small_signal import linear_response
 from harness.configuration.device_file import load_model
 from tests.support import lab_records as lab
 from tests.support import synthetic
+from tests.support.population import draw
 from tests.support.scan_trials import PHASE
 
 DROOP = load_model("gfm-strong")
@@ -51,6 +52,18 @@ def test_a_frequency_that_walks_at_random_costs_only_accuracy(rng):
     response, _, sigmas = estimated(multisine(rng, 8, wandering=("walk", 0.05)))
     assert (response.doubts, sigmas.max() < 4) == ((), True)
     assert len(response.frequency_hz) >= len(lab.ODD_TONES_HZ) - 1
+
+
+@pytest.mark.parametrize("number", [0, 44])
+def test_a_random_walk_is_not_taken_for_tones_or_for_a_drift(number):
+    model, rng = draw("droop", [78, number]), np.random.default_rng([8, number])
+    signal = lab.multisine(lab.ODD_TONES_HZ, 0.007, rng)
+    options = {"wandering": ("walk", 0.05), "distortion_pu": 0.01}
+    response, *_ = estimated(
+        lab.experiments(model, signal, rng.uniform(6, 10), rng=rng, **options), model=model
+    )
+    assert response.doubts == ()
+    assert set(lab.ODD_TONES_HZ[1:]) <= set(response.frequency_hz)
 
 
 @pytest.mark.parametrize("lost_in", [["magnitude"], ["phase", "magnitude"]])
