@@ -14,15 +14,15 @@ USUAL_EVEN_DISTORTION = 0.03
 DISPATCH_SENSITIVITY = 0.2
 # How much higher than at any tone the admittance may be on a swing, which the grid's wander then drives.
 UNSEEN_RESONANCE = 5.0
-# How many times too low the wander's level may read in the few bins above the trend, which takes a part of it.
+# How many times too low the wander's level may read in the few bins above the trend, which takes a part.
 WANDER_READS_LOW = 5.0
 # How many times its own size the first carrier group of switching ripple changes, for each pu of voltage.
 ALIASED_SLOPE = 2.5
 
 # --- The measured jump: benchmarks.predicted_step
 
-# The correction for the bench's own impedance goes this much further than the difference. It cannot be derived:
-# the drop acts on both axes, and one jump shows the device's answer on one of them only.
+# The correction for the bench's own impedance goes this much further than the difference. It has no
+# derivation: the drop acts on both axes, and one jump shows the device's answer on one of them only.
 IMPEDANCE_OVERSHOOT = 1.55
 
 # --- A jump with switching ripple, or recorded at the source: tests/analysis/jump/test_measured.py
