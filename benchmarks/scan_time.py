@@ -17,6 +17,7 @@ from tests.support.scan_trials import MAGNITUDE, scanned, truth_of
 from tests.support.synthetic import errors
 
 PEAK_PU = 0.02
+TARGET_S = 7.5
 REPEATS = 40
 BENCH = VirtualSettings()
 
@@ -81,13 +82,13 @@ def main():
         ratio = np.sqrt(np.mean(error**2)) / 100 / noise_limit(truth, times_s[mode][0])
         print(f"  rms error over the noise limit for that time: {ratio:.2f}")
     adaptive_s, ratios = times_s["adaptive"][0], np.divide(times_s["stepped"], times_s["adaptive"])
-    show("adaptive scan, seconds", adaptive_s, "at most 10", adaptive_s <= 10)
+    show("adaptive scan, seconds", adaptive_s, f"at most {TARGET_S}", adaptive_s <= TARGET_S)
     show("times quicker than the stepped sine", ratios[0], "at least 6", ratios[0] >= 6)
     print(f"the same on a bench with no output latency: {ratios[1]:.3g}")
 
     found, repeats_s = repeated()
     within = 100 * np.mean(found.max(axis=1) <= 0.01)
-    print(f"of {REPEATS} more scans, {np.count_nonzero(repeats_s <= 10)} take at most 10 s")
+    print(f"of {REPEATS} more scans, {np.count_nonzero(repeats_s <= TARGET_S)} take at most {TARGET_S} s")
     print(f"and {within:.0f} % have every tone within 1 %")
     share = 100 * np.mean(found <= 0.01, axis=0).min()
     show("per cent of them within 1 %, at the worst tone", share, "at least 95", share >= 95)

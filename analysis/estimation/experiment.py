@@ -19,6 +19,7 @@ from analysis.rating import Rating
 from analysis.signals.phase_sum import PhaseSums
 from analysis.signals.recording import Recording
 from analysis.signals.screening import clipping_doubt, rotation_hz, sample_of, screen
+from analysis.stimuli.scan_labels import ScanLabels
 
 DISTORTION_LIMIT = 0.1
 _DRIFT_LIMIT_PU = 0.03
@@ -144,7 +145,7 @@ def _measure(name: str, steady: Steady, aliased: Aliased, phase_sums: PhaseSums)
 def _pieces(recording: Recording, tones_hz: Floats) -> list[range]:
     """Last first: the end of a recording is the likeliest to be steady."""
     rate_hz, total = recording.sample_rate_hz, len(recording.samples)
-    rows = min(total, round(recording.labels.get("steady_s", recording.duration_s) * rate_hz))
+    rows = min(total, round((ScanLabels.of(recording).steady_s or recording.duration_s) * rate_hz))
     piece_s = max(_PIECE_S, 6 / np.diff(tones_hz, prepend=0).min(initial=np.inf))
     edges = np.linspace(total - rows, total, math.ceil(rows / rate_hz / piece_s) + 1).astype(int).tolist()
     return list(map(range, edges[:-1], edges[1:]))[::-1]
@@ -156,8 +157,8 @@ def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_T
     sample, sample_rate_hz = sample_of(recording, rating)
     frame_hz = rotation_hz(sample[:, :3], sample_rate_hz)
     phase_sums = PhaseSums.of(sample)
-    played = "tones_hz" in recording.labels
-    tones_hz = np.array(recording.labels["tones_hz"], float) if played else given_hz
+    played = ScanLabels.of(recording).tones_hz
+    tones_hz = np.array(played) if played else given_hz
     tones_hz = tones_hz[tones_hz <= highest_tone_hz(recording.sample_rate_hz, frame_hz)]
 
     experiments: list[Experiment] = []

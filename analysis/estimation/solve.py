@@ -26,6 +26,7 @@ from analysis.frequency.sensors import sensor_variants
 from analysis.rating import Rating
 from analysis.signals.phase_sum import PhaseSums
 from analysis.signals.recording import Recording, SensorTolerances
+from analysis.stimuli.scan_labels import ScanLabels
 
 MAX_RECORDINGS = 2048
 MAX_TONES = 1024
@@ -38,9 +39,9 @@ _NEGLIGIBLE_SHIFT = 1e-4
 
 def _to_use(recordings: Sequence[Recording]) -> list[Recording]:
     """A scan's own trial captures are left out, and so are those from before it last started afresh."""
-    measuring = [recording for recording in recordings if not recording.labels.get("trial")]
-    series = max((recording.labels.get("series", 0) for recording in measuring), default=0)
-    return [recording for recording in measuring if recording.labels.get("series", series) == series]
+    measuring = [(each, labels.series) for each in recordings if not (labels := ScanLabels.of(each)).trial]
+    last = max((series or 0 for _, series in measuring), default=0)
+    return [each for each, series in measuring if series in (None, last)]
 
 
 def _checked_tones(

@@ -19,9 +19,9 @@ SHORTEST_PERIOD_S = 2.0
 _TYPED_PERIODS_S = (2.0, 10.0, 50.0)
 
 
-def scan_period_s(lowest_hz: float) -> float:
-    """The shortest period, of at least 2 s, that has this frequency as an odd harmonic."""
-    return (2 * math.ceil((SHORTEST_PERIOD_S * lowest_hz - 1) / 2 - 1e-9) + 1) / lowest_hz
+def scan_period_s(lowest_hz: float, least_s: float) -> float:
+    """The shortest period, of at least `least_s`, that has this frequency as an odd harmonic."""
+    return (2 * math.ceil((least_s * lowest_hz - 1) / 2 - 1e-9) + 1) / lowest_hz
 
 
 def free_lines_hz(period_s: float, highest_hz: float, f0_hz: float, busy_hz: Sequence[float] = ()) -> Floats:
@@ -43,9 +43,10 @@ def choose_tones(
     *,
     limit_hz: float = math.inf,
     busy_hz: Sequence[float] = (),
+    least_period_s: float = SHORTEST_PERIOD_S,
 ) -> Floats:
     """Roughly log-spaced tones that bracket the range, or reach as near to its top as `limit_hz` allows."""
-    period_s = scan_period_s(lowest_hz)
+    period_s = scan_period_s(lowest_hz, least_period_s)
     while period_s <= LONGEST_PERIOD_S:
         lines_hz = free_lines_hz(period_s, min(limit_hz, 1.1 * highest_hz + 15), f0_hz, busy_hz)
         first = max(int(np.searchsorted(lines_hz, lowest_hz * (1 + 1e-9))) - 1, 0)

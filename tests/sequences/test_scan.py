@@ -6,6 +6,10 @@ from pydantic import ValidationError
 
 from analysis.errors import InputError
 from analysis.judging.verdict import BENCH_NOTCH, judge_response
+from analysis.signals.recording import Recording
+from analysis.stimuli.program import Program
+from analysis.stimuli.repertoire import STIMULI_ONLY
+from analysis.stimuli.scan_labels import ScanLabels
 from analysis.stimuli.stimulus import Stimulus
 from controllers.models.droop import DROOP
 from harness.configuration.code_file import load_code
@@ -41,7 +45,7 @@ def peak_current_pu(rig):
 @pytest.mark.parametrize(
     ("scan", "most_s"),
     [
-        (Scan(accuracy_percent=1), 10.1),
+        (Scan(accuracy_percent=1), 7.8),
         (Scan(mode="fixed"), 11.2),
         (Scan(mode="stepped", tones=6, accuracy_percent=0.4), 30),
         (Scan(accuracy_percent=0.1, max_time_s=20), 20.5),
@@ -57,6 +61,27 @@ def test_each_mode_is_accurate_and_keeps_to_its_plan_and_the_limits(scan, most_s
     for stimulus in (*plan.stimuli, *rig.stimuli):
         check_stimulus(rig.facts, stimulus, Stimulus())
     assert rig.stimuli[-1].tones is None
+
+
+def test_an_output_that_plays_no_program_gets_the_experiments_one_by_one():
+    whole, by_one = (scanned(DROOP, **options) for options in ({}, {"repertoire": STIMULI_ONLY}))
+    assert [type(each) for each in whole[0].stimuli] == [Stimulus, Program, Stimulus]
+    assert [type(each) for each in by_one[0].stimuli] == [Stimulus] * 4
+    assert by_one[0].bench_time_s - whole[0].bench_time_s == pytest.approx(0.4, abs=1e-3)
+    assert max(worst_error(whole[2]), worst_error(by_one[2])) < 0.012
+
+
+def test_a_sharp_swing_between_the_first_tones_is_measured():
+    heavy = load_model("vsm-heavy")
+    *_, response = scanned(heavy)
+    assert ((response.frequency_hz > 1) & (response.frequency_hz < 3)).any()
+    assert worst_error(response, heavy) < 0.02
+
+
+def test_a_label_of_the_wrong_type_is_named():
+    recording = Recording("mine", 1e4, np.zeros((1, 6)), labels={"steady_s": "long", "colour": "red"})
+    with pytest.raises(InputError, match="mine: its label steady_s"):
+        ScanLabels.of(recording)
 
 
 def test_a_tighter_accuracy_takes_another_round_and_is_reached():

@@ -8,11 +8,14 @@ from analysis.rating import Rating
 from analysis.signals.frames import three_phases
 from analysis.signals.recording import Recording, SensorTolerances
 from analysis.stimuli.carrier import Carrier
+from analysis.stimuli.repertoire import Repertoire
 from analysis.stimuli.stimulus import Stimulus
 from controllers.linear.small_signal import dispatch
 from controllers.time_domain.simulation import ModelConverter
 from instruments.limits import Limits
 from sequences.procedure import BenchFacts
+
+BALANCED = Repertoire(programs=True, frequency=True)
 
 
 class DirectRig:
@@ -37,10 +40,13 @@ class DirectRig:
         tolerances=None,
         wrap=None,
         disturbance=None,
+        repertoire=BALANCED,
     ):
         f0_hz = model.parameters.f0_hz
         rating = Rating(f0_hz=f0_hz, s_base_va=10_000, v_base_v=400)
-        self.facts = BenchFacts(rating, limits or Limits(), tolerances or SensorTolerances(), sample_rate_hz)
+        self.facts = BenchFacts(
+            rating, limits or Limits(), tolerances or SensorTolerances(), sample_rate_hz, repertoire
+        )
         self.recordings, self.stimuli = [], []
         self._grid_pu, self._noise_pu, self._latency_s = grid_pu, noise_pu, latency_s
         self._disturbance = disturbance
@@ -104,6 +110,10 @@ class DirectRig:
         recording = Recording(name, self.facts.sample_rate_hz, samples, start_s=start_s, labels=labels or {})
         self.recordings.append(recording)
         return recording
+
+    def record_in_turn(self, captures, stimulus):
+        self.play(stimulus)
+        return [self.record(name, duration_s, labels=labels) for name, duration_s, labels in captures]
 
     def grid_impedance_pu(self):
         return self._grid_pu

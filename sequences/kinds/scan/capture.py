@@ -1,15 +1,17 @@
-"""One experiment of a scan, stored with the labels from which it can be analysed again."""
+"""A scan's experiments, stored with the labels from which they can be analysed again."""
 
-from typing import Any
+from collections.abc import Mapping
 
 from analysis.signals.recording import Recording
+from analysis.stimuli.program import Program, Segment
+from analysis.stimuli.scan_labels import ScanLabels
 from analysis.stimuli.stimulus import Stimulus, Tones
-from sequences.procedure import Rig
+from sequences.procedure import Capture, Rig
 
 FADE_S = 0.1
 # The analysis loses this much of each capture to its low-pass filter.
 FILTER_S = 0.04
-# Allowed for each new stimulus to reach the output.
+# Allowed for each new stimulus or program to reach the output.
 LATENCY_S = 0.5
 
 
@@ -21,19 +23,19 @@ def capture_s(settle_s: float, steady_s: float) -> float:
     return settle_s + steady_s + FILTER_S
 
 
-def _labels(tones: Tones, steady_s: float, series: int) -> dict[str, Any]:
-    """Only the captures of the highest series count, and of each only the last `steady_s`."""
-    return {"tones_hz": tones.frequency_hz.tolist(), "steady_s": steady_s + FILTER_S, "series": series}
-
-
-def record_experiment(
-    rig: Rig, name: str, tones: Tones, settle_s: float, steady_s: float, series: int = 0
-) -> Recording:
-    """`settle_s` includes the fade."""
-    labels = _labels(tones, steady_s, series)
-    return rig.record(name, capture_s(settle_s, steady_s), stimulus=playing(tones), labels=labels)
-
-
-def record_more(rig: Rig, name: str, tones: Tones, steady_s: float, series: int) -> Recording:
-    """Of the tones that are already playing, so with no new transient."""
-    return rig.record(name, capture_s(0, steady_s), labels=_labels(tones, steady_s, series))
+def record_experiments(
+    rig: Rig, experiments: Mapping[str, Tones], settle_s: float, steady_s: float, series: int = 0
+) -> list[Recording]:
+    """By the names of their captures. `settle_s` includes the fade."""
+    each_s, captures = capture_s(settle_s, steady_s), []
+    for name, tones in experiments.items():
+        labels = ScanLabels(tones_hz=tones.frequency_hz.tolist(), steady_s=steady_s + FILTER_S, series=series)
+        captures.append(Capture(name, each_s, labels.stored()))
+    segments = [Segment(each_s, tones=tones, fade_s=FADE_S) for tones in experiments.values()]
+    program = Program([*segments, Segment(FADE_S, fade_s=FADE_S)])
+    if not rig.facts.repertoire.lacks(program, rig.facts.rating.f0_hz):
+        return rig.record_in_turn(captures, program)
+    return [
+        rig.record_in_turn([capture], playing(tones))[0]
+        for capture, tones in zip(captures, experiments.values(), strict=True)
+    ]

@@ -16,10 +16,15 @@ from analysis.frequency.interpolation import FEWEST_TONES
 from analysis.judging.codes import JumpRequirement
 from analysis.judging.envelope import envelope_of
 from analysis.signals.recording import Recording
-from analysis.stimuli.excitation import LONGEST_PERIOD_S, choose_tones, separate_experiments
+from analysis.stimuli.excitation import (
+    LONGEST_PERIOD_S,
+    SHORTEST_PERIOD_S,
+    choose_tones,
+    separate_experiments,
+)
 from analysis.stimuli.stimulus import MAX_TONES, Tones, common_period_s
-from sequences.kinds.scan.adaptive import AdaptiveScan, first_experiments, least_time_s
-from sequences.kinds.scan.capture import FADE_S, LATENCY_S, capture_s, playing, record_experiment
+from sequences.kinds.scan.adaptive import FIRST_PERIOD_S, AdaptiveScan, first_experiments, least_time_s
+from sequences.kinds.scan.capture import FADE_S, LATENCY_S, capture_s, playing, record_experiments
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
 
 # A stepped sine dwells at least this long, so that its noise can be estimated, and at most this much longer.
@@ -92,7 +97,16 @@ class Scan(Procedure[JumpRequirement]):
                 f"allow {limit_hz:.4g} Hz"
             )
         lowest_hz, highest_hz = min(self.lowest_hz, start_hz), max(self.highest_hz, stop_hz)
-        return choose_tones(lowest_hz, highest_hz, self.tones, f0_hz, limit_hz=limit_hz, busy_hz=busy_hz)
+        least_s = FIRST_PERIOD_S if self.mode == "adaptive" else SHORTEST_PERIOD_S
+        return choose_tones(
+            lowest_hz,
+            highest_hz,
+            self.tones,
+            f0_hz,
+            limit_hz=limit_hz,
+            busy_hz=busy_hz,
+            least_period_s=least_s,
+        )
 
     def _given_tones_hz(self, tones_hz: Floats, f0_hz: float, limit_hz: float) -> Floats:
         if tones_hz[-1] > limit_hz:
@@ -166,10 +180,10 @@ class Scan(Procedure[JumpRequirement]):
 
     def _measure(self, rig: Rig, pair: _Pair) -> None:
         def record(suffix: str, steady_s: float) -> list[Recording]:
-            return [
-                record_experiment(rig, pair.prefix + name + suffix, tones, self.settle_s, steady_s)
-                for name, tones in zip(("phase", "magnitude"), pair.experiments, strict=True)
-            ]
+            names = (pair.prefix + name + suffix for name in ("phase", "magnitude"))
+            return record_experiments(
+                rig, dict(zip(names, pair.experiments, strict=True)), self.settle_s, steady_s
+            )
 
         recordings = record("", pair.steady_s)
         if self.mode == "stepped":
