@@ -24,7 +24,7 @@ class Repertoire:
     # What the user can do about a refusal.
     remedy: str = "A driver says what it can play in its repertoire: see docs/drivers.md"
 
-    def lacks(self, played: Playable, f0_hz: float) -> str | None:
+    def _lacks(self, played: Playable, f0_hz: float) -> str | None:
         """The first thing that it could not play, in words."""
         if isinstance(played, Stimulus):
             return None
@@ -44,7 +44,7 @@ class Repertoire:
         return next((what for what, is_lacking in needs.items() if is_lacking), None)
 
     def check(self, played: Playable, f0_hz: float) -> None:
-        if what := self.lacks(played, f0_hz):
+        if what := self._lacks(played, f0_hz):
             raise InputError(f"this bench's waveform output cannot play {what}. {self.remedy}")
 
 

@@ -174,7 +174,9 @@ def _check_playback(facts: BenchFacts, playback: Playback, before: Stage) -> Non
     _require(limits, "bandwidth_hz", playback.highest_hz - f0_hz, "a playback's highest_hz, less f0,")
     if playback.highest_hz >= facts.sample_rate_hz / 2:
         raise InputError(f"{facts.sample_rate_hz:g} samples a second cannot carry {playback.highest_hz:g} Hz")
-    _require(limits, "peak_voltage_pu", abs(playback.phases_pu).max(), "a recorded peak")
+    # An output's range is known to reach voltage_pu, and no further.
+    for limit in ("voltage_pu", "peak_voltage_pu"):
+        _require(limits, limit, abs(playback.phases_pu).max(), "a recorded peak")
     last = len(playback.phases_pu) - cycle
     firsts = np.append(np.arange(0, last, cycle), last)
     phasors = playback.phasors(firsts)

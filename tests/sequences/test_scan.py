@@ -60,14 +60,14 @@ def test_each_mode_is_accurate_and_keeps_to_its_plan_and_the_limits(scan, most_s
     assert sum(each.duration_s for each in rig.recordings) <= plan.recorded_s + 0.01
     for stimulus in (*plan.stimuli, *rig.stimuli):
         check_stimulus(rig.facts, stimulus, Stimulus())
-    assert rig.stimuli[-1].tones is None
+    assert rig.stimuli[-1].segments[-1].tones is None
 
 
 def test_an_output_that_plays_no_program_gets_the_experiments_one_by_one():
     whole, by_one = (scanned(DROOP, **options) for options in ({}, {"repertoire": STIMULI_ONLY}))
-    assert [type(each) for each in whole[0].stimuli] == [Stimulus, Program, Stimulus]
+    assert [type(each) for each in whole[0].stimuli] == [Stimulus, Program]
     assert [type(each) for each in by_one[0].stimuli] == [Stimulus] * 4
-    assert by_one[0].bench_time_s - whole[0].bench_time_s == pytest.approx(0.4, abs=1e-3)
+    assert by_one[0].bench_time_s - whole[0].bench_time_s == pytest.approx(0.8, abs=1e-3)
     assert max(worst_error(whole[2]), worst_error(by_one[2])) < 0.012
 
 

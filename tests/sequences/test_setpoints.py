@@ -12,12 +12,17 @@ from analysis.judging.codes import JumpRequirement
 from analysis.rating import Rating
 from analysis.signals.recording import SensorTolerances
 from analysis.stimuli.carrier import Carrier
+from analysis.stimuli.program import Program, Segment
+from analysis.stimuli.repertoire import EVERYTHING, STIMULI_ONLY, Repertoire
 from analysis.stimuli.stimulus import Stimulus, Tones
 from instruments.limits import Limits
+from instruments.rt_box.model import REPERTOIRES
 from sequences.live.setpoints import check_dispatch, check_stimulus
 from sequences.procedure import BenchFacts
 
-FACTS = BenchFacts(Rating(f0_hz=60, s_base_va=3e4, v_base_v=400), Limits(), SensorTolerances(), 2000.0)
+FACTS = BenchFacts(
+    Rating(f0_hz=60, s_base_va=3e4, v_base_v=400), Limits(), SensorTolerances(), 2000.0, EVERYTHING
+)
 
 
 def tones(frequency_hz, magnitude=0.0, angle=0.01):
@@ -119,3 +124,61 @@ def test_a_jump_counts_from_where_the_source_is():
 def test_a_dispatch_past_a_limit_is_refused(p_pu, q_pu, what):
     with pytest.raises(InputError, match=what):
         check_dispatch(Limits(), p_pu, q_pu)
+
+
+@pytest.mark.parametrize(
+    ("segments", "message"),
+    [
+        ([Segment(1), Segment(1, (1, 1.2, 1), fade_s=1)], "segment 2: a voltage of 1.2"),
+        ([Segment(1, (1, 1, 0.4), fade_s=1)], "least_voltage_pu"),
+        ([Segment(0.15, (0.5, 1, 1))], "segment 1: a magnitude jump of 50"),
+        ([Segment(1, angle_rad=(0, 0.3, 0))], "phase jump of 17"),
+        (
+            [Segment(1, 0.6, fade_s=1, linear=True)],
+            "return to nominal after the program: a magnitude jump of 40",
+        ),
+        ([Segment(0.1, 0.3 + 0.3, fade_s=0.05, linear=True)], "magnitude jump of 16"),
+        ([Segment(1, frequency_hz=50)], "frequency deviation of 10"),
+        ([Segment(0.3, rocof_hz_per_s=4)] * 2, "segment 2: a frequency deviation of 2.4"),
+        ([Segment(1, angle_rad=2, frequency_hz=61.8, fade_s=1)], "frequency deviation"),
+        ([Segment(1, frequency_hz=58.5, tones=tones([54]), fade_s=0.1)], "so near 58.5 Hz"),
+        ([Segment(1, 0.9, tones=tones([5], 0.01, 0))], "magnitude jump of 11"),
+        ([Segment(0.005, level) for level in (0.93, 0.86, 0.79)], "segment 2: a magnitude jump of 14"),
+        ([Segment(1e-4, 0.95)], "less than one sample"),
+        ([Segment(1e5)], "at most 86400 s"),
+    ],
+)
+def test_a_program_is_checked_whole(segments, message):
+    with pytest.raises(InputError, match=message):
+        check_stimulus(FACTS, Program(segments), Stimulus())
+
+
+@pytest.mark.parametrize(
+    "segments",
+    [
+        [Segment(0.15, (0.9, 1, 1))],
+        [Segment(0.02, level) for level in (0.9, 0.8, 0.7, 0.8, 0.9)],
+        [Segment(30, 0.5, fade_s=30, linear=True), Segment(30, fade_s=30, linear=True)],
+        [Segment(0.5, rocof_hz_per_s=4), Segment(1, rocof_hz_per_s=0), Segment(1, rocof_hz_per_s=-4)],
+        [Segment(2, angle_rad=2, fade_s=2)],  # the angle stays, so its end is no jump
+        [Segment(1, tones=tones([5]))],
+    ],
+)
+def test_a_program_within_the_limits_is_admitted(segments):
+    check_stimulus(FACTS, Program(segments), Stimulus())
+
+
+@pytest.mark.parametrize(
+    ("repertoire", "segments", "message"),
+    [
+        (STIMULI_ONLY, [Segment(1)], "a Program. A driver says"),
+        (REPERTOIRES[1], [Segment(1)], "set model_format = 2"),
+        (Repertoire(programs=True), [Segment(1), Segment(1, angle_rad=(0, 0.1, 0))], "an unbalanced voltage"),
+        (Repertoire(programs=True), [Segment(1, rocof_hz_per_s=1)], "another frequency"),
+        (REPERTOIRES[2], [Segment(1)] * 65, "65 segments in one program, only 64"),
+        (REPERTOIRES[2], [Segment(1, tones=tones(range(1, 51), angle=1e-4))] * 3, "150 tones"),
+    ],
+)
+def test_what_the_output_cannot_play_is_refused(repertoire, segments, message):
+    with pytest.raises(InputError, match=message):
+        check_stimulus(replace(FACTS, repertoire=repertoire), Program(segments), Stimulus())

@@ -24,7 +24,7 @@ from analysis.stimuli.excitation import (
 )
 from analysis.stimuli.stimulus import MAX_TONES, Tones, common_period_s
 from sequences.kinds.scan.adaptive import FIRST_PERIOD_S, AdaptiveScan, first_experiments, least_time_s
-from sequences.kinds.scan.capture import FADE_S, LATENCY_S, capture_s, playing, record_experiments
+from sequences.kinds.scan.capture import FADE_S, LATENCY_S, capture_s, playing, record_experiments, stop_tones
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
 
 # A stepped sine dwells at least this long, so that its noise can be estimated, and at most this much longer.
@@ -175,7 +175,7 @@ class Scan(Procedure[JumpRequirement]):
         else:
             for pair in self._pairs(rig.facts, self.starting_tones_hz(rig.facts, requirement)):
                 self._measure(rig, pair)
-        rig.play(playing(None))
+        stop_tones(rig)
         return details
 
     def _measure(self, rig: Rig, pair: _Pair) -> None:
