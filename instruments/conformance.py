@@ -16,6 +16,7 @@ import serial
 from analysis.errors import InputError
 from analysis.signals.recording import CHANNELS
 from instruments.errors import BenchFault
+from instruments.optional import patience_s
 from instruments.own_driver import DriverBug
 from instruments.roles import Role
 
@@ -69,11 +70,11 @@ def call(driver: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
         except BaseException as error:
             outcome.set_exception(error)
 
-    patience_s = max(PATIENCE_S, getattr(driver, "patience_s", 0.0))
+    allowed_s = max(PATIENCE_S, patience_s(driver))
     thread = threading.Thread(target=run, name="gridbench conformance", daemon=True)
     thread.start()
-    thread.join(None if driver.needs_operator else patience_s)
-    require(outcome.done(), f"{method} has not returned after {patience_s:g} s")
+    thread.join(None if driver.needs_operator else allowed_s)
+    require(outcome.done(), f"{method} has not returned after {allowed_s:g} s")
     return outcome.result()
 
 

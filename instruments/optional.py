@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeGuard, TypeVar
 
+from analysis.stimuli.repertoire import STIMULI_ONLY, Repertoire
+from instruments.synthesiser import Synthesiser
+
 Members = TypeVar("Members")
 
 
@@ -31,6 +34,18 @@ class HasStartDelay(Protocol):
         """Of a device: its reconnection timer."""
 
 
+class HasRepertoire(Protocol):
+    @property
+    def repertoire(self) -> Repertoire:
+        """Of a waveform: what it plays beyond a Stimulus, from the bench file alone."""
+
+
+class MayRunFree(Protocol):
+    @property
+    def free_running(self) -> Synthesiser | None:
+        """Of a waveform: what has to be paced, while it runs on a clock that is not the inputs'."""
+
+
 def lacking(driver: object, protocol: Callable[..., object]) -> list[str]:
     """By name alone. `isinstance` would read properties, which may need the connection."""
     return sorted({name for name in dir(protocol) if not name.startswith("_")}.difference(dir(driver)))
@@ -47,3 +62,7 @@ def patience_s(driver: object) -> float:
 def active_range_pu(device: object) -> tuple[float, float]:
     known = device.active_range_pu if has(device, HasActiveRange) else None
     return known or (-math.inf, math.inf)
+
+
+def repertoire_of(waveform: object) -> Repertoire:
+    return waveform.repertoire if has(waveform, HasRepertoire) else STIMULI_ONLY

@@ -14,9 +14,11 @@ from typing import Any, ClassVar
 from analysis.errors import InputError
 from analysis.rating import Rating
 from analysis.settings import Settings
+from analysis.stimuli.repertoire import Repertoire
 from instruments import roles
 from instruments.errors import BenchFault
 from instruments.limits import Limits
+from instruments.optional import repertoire_of
 
 PROTOCOLS: dict[roles.Role, type] = {
     "source": roles.Source,
@@ -94,6 +96,8 @@ def check_members(driver: Any) -> None:
             raise InputError(f"{name} lacks {', '.join(missing)}, which {who} needs")
         for key, declared in members.items():
             _check_member(f"{name}.{key}", getattr(driver, key), declared)
+    if "waveform" in claimed and not isinstance(repertoire_of(driver), Repertoire):
+        raise InputError(f"{name}.repertoire must be a harness.Repertoire")
     resources = driver.resources
     if not (
         isinstance(resources, tuple | list | set | frozenset) and all(isinstance(r, str) for r in resources)

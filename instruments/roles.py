@@ -10,10 +10,8 @@ from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 from analysis.arrays import Floats
 from analysis.rating import Rating
 from analysis.settings import Settings
-from analysis.stimuli.repertoire import STIMULI_ONLY, Repertoire
 from analysis.stimuli.stages import Playable
 from instruments.limits import Limits
-from instruments.synthesiser import Synthesiser
 
 Role = Literal["source", "waveform", "acquisition", "test_impedance", "contactor", "device", "target"]
 
@@ -112,28 +110,6 @@ class Waveform(Protocol):
 
     def zero_output(self) -> None:
         """Ends the waveform and leaves zero volts."""
-
-
-@runtime_checkable
-class HasRepertoire(Protocol):
-    """A waveform that plays more than a Stimulus."""
-
-    @property
-    def repertoire(self) -> Repertoire:
-        """From the bench file alone."""
-
-
-def repertoire_of(waveform: Waveform) -> Repertoire:
-    return waveform.repertoire if isinstance(waveform, HasRepertoire) else STIMULI_ONLY
-
-
-@runtime_checkable
-class MayRunFree(Protocol):
-    """A waveform whose clock may not be the inputs'."""
-
-    @property
-    def free_running(self) -> Synthesiser | None:
-        """What has to be paced, while it runs on a clock of its own."""
 
 
 @runtime_checkable

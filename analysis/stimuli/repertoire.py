@@ -18,8 +18,8 @@ class Repertoire:
     # Other frequencies than f0, and ramps.
     frequency: bool = False
     playback: bool = False
-    # In one program.
-    most_segments: float = math.inf
+    # In one program. Queueing many more would hold up the read loop until the output ran dry.
+    most_segments: int = 500
     most_tones: float = math.inf
     # What the user can do about a refusal.
     remedy: str = "A driver says what it can play in its repertoire: see docs/drivers.md"
@@ -49,4 +49,6 @@ class Repertoire:
 
 
 STIMULI_ONLY = Repertoire()
-EVERYTHING = Repertoire(programs=True, unbalance=True, frequency=True, playback=True)
+EVERYTHING = Repertoire(
+    programs=True, unbalance=True, frequency=True, playback=True, remedy="Play a Playback for finer detail"
+)

@@ -1,13 +1,12 @@
 """Two drivers of a lab's own, as bench.toml names them. docs/drivers.md explains each member."""
 
-import math
 import socket
 import threading
 import time
 
 import numpy as np
 
-from harness import BenchFault, Block, Carrier, InputError, Settings, Stream
+from harness import BenchFault, Block, Carrier, InputError, Repertoire, Settings, Stream
 
 
 class RelaySettings(Settings):
@@ -72,6 +71,7 @@ class Card:
     needs_operator = False
     roles = frozenset({"waveform", "acquisition"})
     resources = ("card:0",)
+    repertoire = Repertoire(programs=True, unbalance=True, frequency=True, playback=True)
 
     RANGE_V = 10.0
     BLOCK_S = 0.1
@@ -140,9 +140,7 @@ class Card:
             self._library.hold_zero()
 
     def _feed(self, count):
-        vector = self._carrier.next(count)
-        phases = [(vector * np.exp(-2j * math.pi * phase / 3)).real for phase in range(3)]
-        self._library.write(self._volts_per_pu * np.column_stack(phases))
+        self._library.write(self._volts_per_pu * self._carrier.next_phases(count))
 
 
 class PretendLibrary:

@@ -12,8 +12,7 @@ from harness.runs.sequence_file import Sequence, Step
 from harness.storage.capture_file import SAMPLE_BYTES
 from instruments.errors import BenchCannot
 from instruments.limits import EventLimits
-from instruments.optional import active_range_pu
-from instruments.roles import repertoire_of
+from instruments.optional import active_range_pu, repertoire_of
 from sequences.live.bench import Bench
 from sequences.live.current_check import FIRST_CURRENT_PU
 from sequences.live.grant import check_plan

@@ -16,7 +16,8 @@ from analysis.stimuli.played import played_labels
 from analysis.stimuli.stages import Playable, Timed
 from analysis.stimuli.stimulus import Stimulus
 from instruments.errors import Tripped
-from instruments.roles import Stream, repertoire_of
+from instruments.optional import repertoire_of
+from instruments.roles import Stream
 from sequences.live.bench import Bench
 from sequences.live.limit_watch import LimitWatch, window_samples
 from sequences.live.pump import Pump

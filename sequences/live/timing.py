@@ -15,7 +15,8 @@ from analysis.signals.recording import CHANNELS
 from analysis.stimuli.carrier import Placed, Timeline
 from analysis.stimuli.stages import Playable, stages_of
 from instruments.errors import BenchFault
-from instruments.roles import MayRunFree, Stream, Waveform
+from instruments.optional import MayRunFree, has
+from instruments.roles import Stream, Waveform
 from sequences.live.drift import DriftFilter
 from sequences.live.limit_watch import per_unit, window_samples
 
@@ -49,7 +50,7 @@ class Timing:
         self._waveform, self._rating, self._stream = waveform, rating, stream
         self._rate_hz = stream.sample_rate_hz
         self._window = window_samples(rating, self._rate_hz)
-        self._free_running = waveform.free_running if isinstance(waveform, MayRunFree) else None
+        self._free_running = waveform.free_running if has(waveform, MayRunFree) else None
         self._filter: DriftFilter | None = None
         # What was played, as it reaches the inputs. The lock is for `phasors`.
         self._timeline, self._lock = Timeline(self._rate_hz), threading.Lock()
