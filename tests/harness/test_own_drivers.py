@@ -15,6 +15,7 @@ from analysis.stimuli.stimulus import Stimulus
 from harness.benches.file import load_bench
 from harness.benches.lock import locked
 from harness.configuration import toml_file
+from instruments.optional import repertoire_of
 from sequences.live.shutdown import shut_down
 from tests.support.served_bench import QUICK_SCAN, served_bench, wait_for, write_toml
 
@@ -183,6 +184,20 @@ def test_an_output_with_no_play_drives_the_bench(cli, tmp_path):
 
     (tmp_path / "generator.py").write_text(OUTPUT_ONLY.replace(" samples_wanted", ""), encoding="utf-8")
     assert "lacks samples_wanted" in cli("bench", "conform", "--bench", served.file).err
+
+
+def test_a_driver_plays_only_the_programs_that_it_declares(tmp_path):
+    assert repertoire_of(load_bench(EXAMPLE / "bench.toml").build().waveform).unbalance
+    (tmp_path / "bench.toml").write_bytes((EXAMPLE / "bench.toml").read_bytes())
+
+    def waveform_with(declaration):
+        changed = SOURCE.replace("    repertoire = ", f"    {declaration}  # ")
+        (tmp_path / "lab_drivers.py").write_text(changed, encoding="utf-8")
+        return load_bench(tmp_path / "bench.toml").build().waveform
+
+    assert not repertoire_of(waveform_with("pass")).programs
+    with pytest.raises(InputError, match=r"repertoire must be a harness\.Repertoire"):
+        waveform_with("repertoire = True")
 
 
 def test_the_example_card_plays_a_jump_at_the_sample_that_it_names():
