@@ -22,7 +22,7 @@ def has_slipped(delta_rad, grid_pu, most_pu, source=1.0, e_pu=1.0):
 
 
 @pytest.mark.parametrize("most_pu", [1.0, 1.5, 10])
-@pytest.mark.parametrize("grid_pu", [0.02j, 0.05 + 0.33j, 0.1 + 0.8j])
+@pytest.mark.parametrize("grid_pu", [0.02j, 0.05 + 0.33j, 0.1 + 0.8j, 0.1 + 1.6j])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_one_slip_is_seen_and_a_wide_swing_is_not(sign, grid_pu, most_pu):
     assert has_slipped(0.1 + sign * 2 * np.pi * np.clip(2 * T - 1, 0, 1), grid_pu, most_pu)
