@@ -16,7 +16,7 @@ TIME_S = np.arange(2 * RATE_HZ) / RATE_HZ
 
 def random_source(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The magnitude and the angle of a dip, a swell, a jump or a change of frequency."""
-    during = (TIME_S > 0.1) & (TIME_S < 0.1 + rng.uniform(0.05, 0.6))
+    during = (TIME_S > 0.1) & (0.1 + rng.uniform(0.05, 0.6) > TIME_S)
     level, angle = np.ones_like(TIME_S), np.zeros_like(TIME_S)
     match rng.integers(4):
         case 0:
@@ -58,5 +58,6 @@ if __name__ == "__main__":
         print(
             f"{device}: {slipped.sum()} of {EVENTS_EACH} slipped, and {(slipped & seen).sum()} were seen. "
             f"{(slipped & ~seen & at_rest).sum()} were missed and recovered. "
-            f"{(seen & ~slipped).sum()} false alarms."
+            f"{(seen & ~slipped).sum()} false alarms, "
+            f"{(seen & ~slipped & at_rest).sum()} of them on a device that recovered."
         )

@@ -77,9 +77,10 @@ def append_event(path: Path, event: str, **facts: Any) -> None:
     """Several processes may add to one journal."""
     body = to_json({"event": event, "time": now(), **facts}).encode().removesuffix(b"}")
     with ExitStack() as held:
+        # First, since the lock would make a folder that has been moved away anew.
+        file = held.enter_context(path.open("a+b"))
         with suppress(OSError):  # a time-out is one too
             held.enter_context(FileLock(path.with_suffix(".lock"), timeout=_LOCK_WAIT_S))
-        file = held.enter_context(path.open("a+b"))
         file.seek(0)
         content = file.read()
         line = body + b', "digest": "%s"}\n' % _link(_last_digest(content), body).encode()

@@ -48,7 +48,9 @@ class SlipWatch:
         # An error in the impedance can make the source look high, but a slip lowers the terminals.
         is_swell = (abs(sources) > SWELL_PU) & (abs(voltages) > 1)
         # Against the source, and as they would be on a grid that lets 1 pu flow.
-        currents = currents * np.exp(-1j * np.angle(sources)) * max(abs(impedance_pu) + DEVICE_REACTANCE_PU, 1)
+        currents = (
+            currents * np.exp(-1j * np.angle(sources)) * max(abs(impedance_pu) + DEVICE_REACTANCE_PU, 1)
+        )
         absorbs = (currents.imag > self._absorbing_pu) & (abs(sources) > LEAST_SOURCE_PU) & ~is_swell
         for active_pu, is_absorbing in zip(currents.real, absorbs, strict=True):
             spell = self._active_pu = [*self._active_pu, active_pu] if is_absorbing else []

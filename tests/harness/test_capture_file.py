@@ -48,6 +48,7 @@ def test_a_reader_sees_the_committed_rows_and_no_others(tmp_path_factory, sizes,
     assert len(recording.samples) == len(raw)
     assert np.array_equal(recording.samples[:], raw[:, :6] * [50, 50, 50, 10, 10, -10])
     assert np.array_equal(recording.samples[-3:], recording.samples[:][-3:])
+    assert np.array_equal(recording.extras["vdc"].samples[:], raw[:, 6])
     assert (recording.start_s, recording.labels, recording.full_scale[5]) == (2.5, {"tones": [1, 3]}, 100)
 
 

@@ -19,6 +19,7 @@ from harness.runs import time_limit
 from harness.scheduling import launch
 from harness.scheduling.file import Job
 from harness.storage.journal import read_events
+from harness.storage.run_folder import RunFolder
 from tests.support import lab
 from tests.support.served_bench import served_bench, start_gridbench, wait_for, write_toml
 
@@ -178,6 +179,21 @@ def test_another_bench_file_relieves_the_guardian_only_of_what_it_names(served, 
     wait_until_no_guardian(served)
     assert (cleared.status, "MAY STILL BE LIVE" in cleared.err) == (4, True)
     assert cli("bench", "safe", "--bench", served.file, "--json").json["latched"]
+
+
+def test_whoever_relieves_a_guardian_tells_the_run_s_journal(served, cli):
+    source = served.bench.scpi["source"].server
+    lab.when_live(served, lambda: source.start_outage("refused"))
+    assert cli("run", lab.sequence("hold"), "--bench", served.file, "--out", "run").status == 4
+    # Frozen, so that it is not the guardian that finds the source again.
+    guardian = lab.guardian_of(os.getpid())
+    guardian.suspend()
+    try:
+        source.end_outage()
+        assert cli("bench", "safe", "--bench", served.file).status == 0
+        assert RunFolder(Path("run")).was_shut_down()
+    finally:
+        guardian.kill()
 
 
 def test_killing_the_command_that_relieved_a_guardian_leaves_another(served, cli):

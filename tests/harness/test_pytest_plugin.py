@@ -64,6 +64,11 @@ def test_judges_nothing(bench): bench.scan(mode="fixed", tones_hz=[10, 20])
 @pytest.mark.bench_roles("test_impedance")
 def test_marked(bench): assert False
 def test_needs_a_dsp(bench): bench.run("sweep.toml")
+def ride(rig):
+    with rig.event():
+        rig.check("one", 1, at_least=0)
+def test_event(bench): bench.call(ride, event={})
+def test_needs_a_grant(bench): bench.call(ride, event={"least_voltage_pu": 0})
 """
     harsh = {"element": "Q/V", "jump": -3, "peak_pu": 0.3, "rise_s": 0.0167, "hold_s": 0.1, "p_pu": 1}
     write_toml(Path("harsh.toml"), {"name": "harsh", "source": "a test", "requirements": [harsh]})
@@ -84,6 +89,8 @@ def test_needs_a_dsp(bench): bench.run("sweep.toml")
     assert outcome(cases["test_judges_nothing"]).startswith("failure: nothing was judged")
     assert "needs a test_impedance" in outcome(cases["test_marked"])
     assert "skipped" in outcome(cases["test_needs_a_dsp"])
+    assert outcome(cases["test_event"]) == "passed"
+    assert "skipped" in outcome(cases["test_needs_a_grant"])
     assert "the bench was VIRTUAL" in said
 
 

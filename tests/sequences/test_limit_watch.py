@@ -59,3 +59,13 @@ def test_a_jump_and_its_surge_do_not_trip():
     after = T >= 0.75
     surge = 1.2 * after * np.exp(-np.abs(T - 0.75) / 0.015)
     assert watch(np.exp(-1j * np.radians(15) * after), 0.5 + surge, frequency_deviation_hz=0.1)
+
+
+def test_each_window_is_reported_with_the_headroom_to_the_nearest_limit():
+    reports, slipping = [], CARRIER * np.exp(2j * np.pi * 0.5 * T)
+    samples = np.hstack([three_phases(0.9 * slipping), three_phases((1.2 - 0.5j) * slipping)])
+    LimitWatch(RATING, Limits(), STREAM, reports.append).check(samples)
+    last = reports[-1]
+    assert (len(reports), last.bench_time_s, last.nearest_limit) == (15, 1.5, "current_pu")
+    figures = last.voltage_pu, last.current_pu, last.p_pu, last.q_pu, last.frequency_hz, last.headroom
+    assert figures == pytest.approx((0.9, 1.3, 1.08, 0.45, 60.5, 0.1 / 1.4), abs=0.007)
