@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import BenchCannot, BenchFault, InputError, Program, Segment
+from harness import run_events as told
 from harness.assessment import writing
 from harness.benches.file import load_bench
 from harness.configuration import toml_file
@@ -14,7 +15,6 @@ from harness.runs.sequence_file import sequence_from
 from harness.storage.journal import read_events
 from harness.storage.run_folder import RunFolder
 from instruments.limits import EventLimits
-from sequences.live import run_events as told
 from sequences.live.grant import check_plan
 from sequences.procedure import BenchFacts, Plan
 from tests.support.events import GRANT, TRIPS_IN_A_DIP, dip, run_functions
