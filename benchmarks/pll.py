@@ -19,7 +19,7 @@ from controllers.pll import timing
 from controllers.pll.cortex_m4 import run_cycles
 from controllers.pll.design import default_design
 from controllers.pll.floating import FloatPll
-from controllers.pll.trial import Case, run_trial
+from controllers.pll.trial import TrialCase, run_trial
 from controllers.pll.words import set_words
 from harness.benches.file import load_bench
 from harness.benches.serving import serving
@@ -83,7 +83,7 @@ def what_has_no_target():
     scores = [c.score_case(default_design(), case, names=pair) for case in blind]
     yield f"default, started under load: {c.tally(scores, c.DEFAULT)}", True
     for vdc_ref_v, power_kw in ((1060, 30), (1100, 22), (1157, 10)):
-        case = Case(vdc_ref_v=vdc_ref_v, source_pu=0.95, grid=((0, 3e-3),), powers_up=False)
+        case = TrialCase(vdc_ref_v=vdc_ref_v, source_pu=0.95, grid=((0, 3e-3),), powers_up=False)
         own, slow = (c.ramp_error_rad(case, partial(pll, name)) for name in pair)
         yield f"ramp error with no evidence at all, 3 mH, 5 % low, {power_kw} kW: {own / slow:.2f}", True
 

@@ -11,7 +11,7 @@ from analysis.errors import InputError
 from analysis.estimation import search
 from analysis.estimation.baseband import NO_TONES, Wander, highest_tone_hz, read_baseband
 from analysis.estimation.distortion import admittance_sizes, measure_noise, with_distortion
-from analysis.estimation.modes import Modes, find_modes
+from analysis.estimation.modes import TransientModes, find_modes
 from analysis.estimation.noise import Noise, current_power, variances
 from analysis.estimation.ripple import Aliased, aliased_ripple
 from analysis.estimation.tones import Steady, as_continued, as_found, as_played
@@ -81,7 +81,9 @@ def drift_limits_pu(grid_hz: Floats) -> Floats:
     return np.array([_DRIFT_LIMIT_PU, _DRIFT_LIMIT_PU + droop_pu, _DRIFT_LIMIT_PU + droop_pu])
 
 
-def _doubts(experiment: Experiment, modes: Modes, wander: Wander, quarters: Complexes) -> Iterator[str]:
+def _doubts(
+    experiment: Experiment, modes: TransientModes, wander: Wander, quarters: Complexes
+) -> Iterator[str]:
     # The first quarter may hold the transient, which the fit has taken care of.
     drift_pu = np.ptp(experiment.dispatch_pu[1:], axis=0)
     if (too_far := drift_pu > drift_limits_pu(experiment.grid_hz)).any():

@@ -29,7 +29,7 @@ _MOST_STEPS = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Modes:
+class TransientModes:
     """A fit of the steady lines, and the poles beside them: per sample, one of each conjugate pair."""
 
     steady: Fit
@@ -78,7 +78,7 @@ class Modes:
         values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
         return columns, mixing, (vectors / (1 + np.maximum(values, 0))) @ vectors.T * np.outer(scale, scale)
 
-    def refined(self) -> "Modes":
+    def refined(self) -> "TransientModes":
         """After Gauss-Newton steps on all the poles, for as long as they gain more than chance would."""
         modes, count = self, len(self.steady.signal)
         for _ in range(_MOST_STEPS):
@@ -169,14 +169,14 @@ def _worth(fit: Fit, poles: Complexes, variance: Floats, admittance_pu: float) -
     return worth / energies(poles, len(fit.signal))
 
 
-def find_modes(steady: Fit, rate_hz: float, admittance_pu: Floats) -> Modes:
+def find_modes(steady: Fit, rate_hz: float, admittance_pu: Floats) -> TransientModes:
     """Adds poles, one at a time, for as long as each explains more than noise would.
 
     `admittance_pu` is the size of the current over that of the voltage, at each tone.
     """
     count = len(steady.signal)
 
-    def with_present_noise(modes: Modes) -> Modes:
+    def with_present_noise(modes: TransientModes) -> TransientModes:
         variance = modes.fit.variance + steady.negligible / _POLE_WORTH
         variance[2:] += _HARMLESS_SHARE * np.mean(admittance_pu**2) * variance[:2].mean()
         updated = replace(modes, variance=variance)
@@ -184,7 +184,7 @@ def find_modes(steady: Fit, rate_hz: float, admittance_pu: Floats) -> Modes:
         return updated
 
     modes, damped = (
-        with_present_noise(Modes(steady, np.empty(0, complex), np.ones(4), rate_hz)),
+        with_present_noise(TransientModes(steady, np.empty(0, complex), np.ones(4), rate_hz)),
         _damped_poles(count),
     )
     for _ in range(min(_MOST_POLES, (count - len(steady.rates)) // 16)):

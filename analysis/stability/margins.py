@@ -30,7 +30,7 @@ class Margins:
 
 
 @dataclass(frozen=True)
-class Limit:
+class StabilityLimit:
     """The last value that is shown to be stable. With no `beyond`, the search ended before stability did."""
 
     value: float
@@ -105,7 +105,7 @@ def non_passive_bands(scan: Admittance) -> list[tuple[float, float]]:
     return [(float(scan.frequency_hz[first]), float(scan.frequency_hz[after - 1])) for first, after in edges]
 
 
-def stable_until(device: Admittance, grid_at: Callable[[float], Grid], path: Floats) -> Limit | None:
+def stable_until(device: Admittance, grid_at: Callable[[float], Grid], path: Floats) -> StabilityLimit | None:
     """Follows a family of grids from the first value of `path`. None if that is not shown to be stable."""
     good = None
     for value in path.tolist():
@@ -113,7 +113,7 @@ def stable_until(device: Admittance, grid_at: Callable[[float], Grid], path: Flo
             break
         good = value
     else:
-        return Limit(value)
+        return StabilityLimit(value)
     if good is None:
         return None
     bad, beyond = value, result
@@ -129,10 +129,10 @@ def stable_until(device: Admittance, grid_at: Callable[[float], Grid], path: Flo
             device, grid_at(float(path[min(path.tolist().index(value) + 1, len(path) - 1)]))
         )
     where = closest(result.frequency_hz, loci(result))
-    return Limit(good, "undecided" if beyond.stable is not False else "unstable", where.frequency_hz)
+    return StabilityLimit(good, "undecided" if beyond.stable is not False else "unstable", where.frequency_hz)
 
 
-def weakest_scale(device: Admittance, grid: Grid, start: float, stop: float) -> Limit | None:
+def weakest_scale(device: Admittance, grid: Grid, start: float, stop: float) -> StabilityLimit | None:
     """As `stable_until`, for a factor on the grid's impedance that grows from `start` to `stop`."""
     result = encirclement(device, grid)
     # Stability changes only at these, so a value between each two misses no unstable stretch, however short.

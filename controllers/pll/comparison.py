@@ -11,7 +11,7 @@ from controllers.grid_following.model import GRID_FOLLOWING, GridFollowing
 from controllers.pll.design import Design, silent_network
 from controllers.pll.floating import FloatPll, Rule
 from controllers.pll.port import Pll
-from controllers.pll.trial import Case, TrialOutcome, random_case, run_trial
+from controllers.pll.trial import TrialCase, TrialOutcome, random_case, run_trial
 from controllers.pll.twin import FixedPll
 
 
@@ -40,14 +40,14 @@ CONTENDERS: dict[str, Callable[[Design, int], Pll]] = {
 _WEAKENING = ((0.0, 5e-3), (0.5, 7e-3))
 HIDDEN_WEAK_GRID = "7.5 mH, hidden by a source 15 % high that the tuner never saw alone"
 SCENARIOS = {
-    "115 Hz, 5 A at 1060 V": Case(injection_a=5),
-    "115 Hz, 5 A at 1050 V": Case(injection_a=5, vdc_ref_v=1050),
-    "5 to 7 mH at 1060 V": Case(grid=_WEAKENING),
-    "5 to 7 mH at 1050 V": Case(grid=_WEAKENING, vdc_ref_v=1050),
-    "2 mH, 6.5 mH for a second, then a 2 Hz/s ramp": Case(
+    "115 Hz, 5 A at 1060 V": TrialCase(injection_a=5),
+    "115 Hz, 5 A at 1050 V": TrialCase(injection_a=5, vdc_ref_v=1050),
+    "5 to 7 mH at 1060 V": TrialCase(grid=_WEAKENING),
+    "5 to 7 mH at 1050 V": TrialCase(grid=_WEAKENING, vdc_ref_v=1050),
+    "2 mH, 6.5 mH for a second, then a 2 Hz/s ramp": TrialCase(
         4.0, grid=((0.0, 2e-3), (0.5, 6.5e-3), (1.5, 2e-3)), ramp_hz_s=2
     ),
-    HIDDEN_WEAK_GRID: Case(
+    HIDDEN_WEAK_GRID: TrialCase(
         10.0, source_pu=1.15, grid=((0.0, 3e-3), (0.5, 7.5e-3)), noise_v=0.3, powers_up=False
     ),
 }
@@ -88,12 +88,12 @@ def score(outcome: TrialOutcome) -> Score:
     )
 
 
-def held_out_case(number: int) -> Case:
+def held_out_case(number: int) -> TrialCase:
     return random_case(FIRST_HELD_OUT_SEED + number)
 
 
 def ramp_error_rad(
-    case: Case, make: Callable[[], Pll], model: GridFollowing = GRID_FOLLOWING
+    case: TrialCase, make: Callable[[], Pll], model: GridFollowing = GRID_FOLLOWING
 ) -> float | None:
     """What a 2 Hz/s ramp adds to the phase error, 2 s after the case. Its noise and tone cancel out."""
     ramped = [replace(case, duration_s=case.duration_s + 2, ramp_hz_s=ramp) for ramp in (2, 0)]
@@ -103,7 +103,7 @@ def ramp_error_rad(
     return outcomes[0].final_phase_error_rad - outcomes[1].final_phase_error_rad
 
 
-def steady_and_clean(case: Case) -> Case:
+def steady_and_clean(case: TrialCase) -> TrialCase:
     """On its weaker grid all the time, with no tone or harmonics, and little noise."""
     weaker_h = max(lg_h for _, lg_h in case.grid)
     return replace(case, grid=((0.0, weaker_h),), injection_a=0, harmonics=(), noise_v=_STIRRING_V)
@@ -124,7 +124,7 @@ def oscillates(outcome: TrialOutcome) -> bool:
 
 
 def score_case(
-    design: Design, case: Case, model: GridFollowing = GRID_FOLLOWING, names: Iterable[str] = CONTENDERS
+    design: Design, case: TrialCase, model: GridFollowing = GRID_FOLLOWING, names: Iterable[str] = CONTENDERS
 ) -> dict[str, Score]:
     """The case is stated for the paper's converter."""
     scaled, steady, scores = case.scaled_to(model), steady_and_clean(case).scaled_to(model), {}

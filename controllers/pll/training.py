@@ -153,7 +153,7 @@ def base_gains(design: Design, rows: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Fit:
+class TrainedNetwork:
     """The errors are those of kp and ki on rows that the fit never saw."""
 
     design: Design
@@ -163,7 +163,7 @@ class Fit:
     worst_error: Floats
 
 
-def fit(rows: Sequence[Row], tuning: Tuning, seed: int) -> Fit:
+def fit(rows: Sequence[Row], tuning: Tuning, seed: int) -> TrainedNetwork:
     if len(rows) < LEAST_ROWS:
         raise InputError(
             f"{len(rows)} operating points are too few to fit: it takes {LEAST_ROWS}. Raise --points or "
@@ -186,6 +186,6 @@ def fit(rows: Sequence[Row], tuning: Tuning, seed: int) -> Fit:
     weights = min(fits, key=lambda found: found.cost).x.round(6).reshape(HIDDEN, -1)
     design = Design(tuning=tuning, offline=weights.tolist(), online=silent_network(seed))
     errors = base_gains(design, held_out) - held_out[:, 2:]
-    return Fit(
+    return TrainedNetwork(
         design, len(fitted), len(held_out), np.sqrt(np.mean(errors**2, axis=0)), np.abs(errors).max(axis=0)
     )

@@ -18,7 +18,7 @@ _POWER_UP_S, _LOADING_AT_S = -1.2, -0.7
 
 
 @dataclass(frozen=True)
-class Case:
+class TrialCase:
     """`tone_hz` is in the phases, so 115 Hz is 65 Hz in dq."""
 
     duration_s: float = 3.0
@@ -38,7 +38,7 @@ class Case:
         (0.0, 0.0),
     )  # times and offsets, joined by straight lines
 
-    def scaled_to(self, model: GridFollowing) -> "Case":
+    def scaled_to(self, model: GridFollowing) -> "TrialCase":
         """A case for the paper's converter, as the same case per unit for another."""
         own, paper, p = model.rating, GRID_FOLLOWING.rating, GRID_FOLLOWING.parameters
         volts, amperes = own.v_base_v / paper.v_base_v, own.peak_current_a / paper.peak_current_a
@@ -56,7 +56,7 @@ class Case:
 
 @dataclass(frozen=True, eq=False)
 class TrialOutcome:
-    case: Case
+    case: TrialCase
     model: GridFollowing
     trace: Any  # rows of TRACE, one a sample
     power_angle_rad: Floats  # the PLL's angle less the source's
@@ -81,7 +81,7 @@ class TrialOutcome:
         return int(np.sum(falling[1:] & ~falling[:-1]))
 
 
-def run_trial(case: Case, pll: Pll, model: GridFollowing = GRID_FOLLOWING) -> TrialOutcome:
+def run_trial(case: TrialCase, pll: Pll, model: GridFollowing = GRID_FOLLOWING) -> TrialOutcome:
     p, start_s = model.parameters, _POWER_UP_S if case.powers_up else 0.0
     before = round(-start_s * p.sample_hz)
     time_s = np.arange(-before, round(case.duration_s * p.sample_hz)) / p.sample_hz
@@ -114,7 +114,7 @@ def run_trial(case: Case, pll: Pll, model: GridFollowing = GRID_FOLLOWING) -> Tr
     return TrialOutcome(case, model, trace[before:], ahead_rad[before:], pll.updates, lost_s)
 
 
-def random_case(seed: int) -> Case:
+def random_case(seed: int) -> TrialCase:
     """Two grids of 2 to 7.5 mH, a power that both carry, a tone, noise, harmonics, a source within 5 %."""
     random = np.random.default_rng(seed)
     first_h, second_h = random.uniform(2e-3, 7.5e-3, 2)
@@ -122,7 +122,7 @@ def random_case(seed: int) -> Case:
     source_pu = random.uniform(0.95, 1.05)
     source_v = source_pu * GRID_FOLLOWING.rating.peak_voltage_v
     most_w = 0.75 * source_v**2 / (100 * math.pi * max(first_h, second_h))
-    return Case(
+    return TrialCase(
         vdc_ref_v=dc_voltage_v(GRID_FOLLOWING.parameters, random.uniform(5e3, min(0.95 * most_w, 50e3))),
         source_pu=source_pu,
         grid=((0.0, first_h), (random.uniform(0.6, 2.0), second_h)),

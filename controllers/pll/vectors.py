@@ -20,7 +20,7 @@ _COUNTS_PER_UNIT = 2**12  # so that full scale is 8 per unit
 _VOLTAGE_PU, _CURRENT_PU, _RIPPLE_PU, _REACTANCE_PU = 0.94, 0.3, 0.02, 0.6
 
 
-class Segment(NamedTuple):
+class ReplayedStretch(NamedTuple):
     """One REPLAY, and the count and digest that must come back."""
 
     settings: Replay
@@ -73,7 +73,7 @@ def _settings(words: w.Words, first: int) -> Replay:
     )
 
 
-def segments(words: w.Words, trial: Trial | None = None) -> Iterator[Segment]:
+def segments(words: w.Words, trial: Trial | None = None) -> Iterator[ReplayedStretch]:
     """`trial` is the twin's, for a caller that wants to see it."""
     trial, packed = trial or Trial(words), _waveforms(words)
     for first in range(0, len(packed), SAMPLES_PER_REPLAY):
@@ -82,4 +82,4 @@ def segments(words: w.Words, trial: Trial | None = None) -> Iterator[Segment]:
             packed[first : first + SAMPLES_PER_REPLAY].ravel().tolist(),
         )
         trial.replay(settings, samples)
-        yield Segment(settings, samples, trial.replayed, trial.digest)
+        yield ReplayedStretch(settings, samples, trial.replayed, trial.digest)

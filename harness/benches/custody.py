@@ -9,21 +9,21 @@ from typing import Self
 from harness.benches.alarm import sound_alarm
 from harness.benches.file import BenchDefinition
 from harness.benches.guardian import Guardian
-from harness.benches.latch import Latch, Record
+from harness.benches.latch import Latch, LatchRecord
 from harness.benches.lock import this_process
 from harness.benches.owner import TOLERANT_SCHEDULE
 from instruments.errors import BenchFault, Tripped
 from sequences.live.shutdown import alarm
 
 
-def new_record(purpose: str) -> Record:
-    return Record(
+def new_record(purpose: str) -> LatchRecord:
+    return LatchRecord(
         activity=f"{this_process()} ({purpose})", tolerated_by=os.environ.get(TOLERANT_SCHEDULE) or None
     )
 
 
 class Custody:
-    def __init__(self, definition: BenchDefinition, latch: Latch, record: Record) -> None:
+    def __init__(self, definition: BenchDefinition, latch: Latch, record: LatchRecord) -> None:
         self._definition, self._latch = definition, latch
         self._record = record.model_copy(update={"bench_file": definition.path.resolve()})
         self._on_lost: Callable[[BenchFault], None] = lambda fault: None

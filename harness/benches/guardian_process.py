@@ -18,7 +18,7 @@ from harness.benches.alarm import sound_alarm
 from harness.benches.awake import staying_awake
 from harness.benches.file import BenchDefinition, BenchFile
 from harness.benches.guardian import BEATS_PER_TIMEOUT, READY, START_S, TAKEN_OVER, guardian_lock
-from harness.benches.latch import Latch, Record
+from harness.benches.latch import Latch, LatchRecord
 from harness.system.stop_signals import STOP_SIGNALS
 from sequences.live.bench import Bench
 from sequences.live.shutdown import Shutdown, alarm
@@ -40,7 +40,7 @@ class Orders(Settings):
     console: tuple[int, ...]
     armed: bool = False
     take_over: bool = False
-    record: Record | None = None
+    record: LatchRecord | None = None
 
 
 class Runner:
@@ -201,7 +201,7 @@ class Rescue:
         self._store(self._record.confirmed_off())
         self._runner.say(f"{message} {self._definition.how_to_clear}" if self._record.reasons else message)
 
-    def _store(self, record: Record) -> None:
+    def _store(self, record: LatchRecord) -> None:
         self._record = record
         with suppress(OSError):  # the record that is there keeps the bench latched
             if not self._is_relieved():

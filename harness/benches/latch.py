@@ -27,7 +27,7 @@ _ATTEMPTS = 20 if sys.platform == "win32" else 1
 _PAUSE_S = 0.01
 
 
-class Record(Settings):
+class LatchRecord(Settings):
     format_version: Literal[1] = 1
     # Tells a guardian whether the bench is still in its care.
     session: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -89,12 +89,12 @@ class Latch:
         self.folder = Path(os.environ.get(FOLDER_VARIABLE) or system_folder("gridbench", on_linux="/var/tmp"))
         self._paths = {name: self.folder / f"{file_stem(name)}.json" for name in sorted(resources)}
 
-    def read(self) -> Record | None:
+    def read(self) -> LatchRecord | None:
         """If the copies differ, the one that is the most cause for worry."""
         records = filter(None, map(_read_copy, self._paths.values()))
         return min(records, key=_reassurance, default=None)
 
-    def left_by(self, bench_file: Path) -> Record | None:
+    def left_by(self, bench_file: Path) -> LatchRecord | None:
         """From every record in the folder, whatever its instruments."""
         records = filter(None, map(_read_copy, self.folder.glob("*.json")))
         own = (record for record in records if record.bench_file == bench_file.resolve())
@@ -105,7 +105,7 @@ class Latch:
         copies = {name: _read_copy(path) for name, path in self._paths.items()}
         return {name for name, record in copies.items() if record and record.session == session}
 
-    def left_out_of(self, record: Record) -> list[str]:
+    def left_out_of(self, record: LatchRecord) -> list[str]:
         """The record's other instruments, if they have not been confirmed off since."""
         copies = {name: Latch([name]).read() for name in record.resources if name not in self._paths}
         return [
@@ -114,7 +114,7 @@ class Latch:
             if copy and copy.state != "off" and (copy.activity, copy.time) == (record.activity, record.time)
         ]
 
-    def write(self, record: Record) -> None:
+    def write(self, record: LatchRecord) -> None:
         """A bench that is off, with no reason to stay off, has no record."""
         if record.state == "off" and not record.reasons:
             return self.clear()
@@ -139,17 +139,17 @@ class Latch:
             _patiently(path.unlink, True)
 
 
-def _reassurance(record: Record) -> tuple[bool, ...]:
+def _reassurance(record: LatchRecord) -> tuple[bool, ...]:
     return record.state == "off", not record.was_unconfirmed, record.tolerated_by is not None
 
 
-def _read_copy(path: Path) -> Record | None:
+def _read_copy(path: Path) -> LatchRecord | None:
     try:
-        return Record.model_validate_json(_patiently(path.read_bytes))
+        return LatchRecord.model_validate_json(_patiently(path.read_bytes))
     except FileNotFoundError:
         return None
     except (OSError, ValidationError):
-        return Record(session="", activity="an unknown run").unconfirmed([f"{path} cannot be read"])
+        return LatchRecord(session="", activity="an unknown run").unconfirmed([f"{path} cannot be read"])
 
 
 def _patiently(action: Any, *arguments: Any) -> Any:

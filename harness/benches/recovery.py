@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from harness.benches.custody import Custody, new_record
 from harness.benches.file import BenchDefinition
 from harness.benches.guardian import guardian_lock
-from harness.benches.latch import Latch, Record
+from harness.benches.latch import Latch, LatchRecord
 from harness.benches.lock import BenchBusy
 from instruments.errors import BenchFault
 from sequences.live.bench import Bench
@@ -23,7 +23,7 @@ POLL_S = 0.05
 class Latched(BenchFault):
     """A person has to look at the bench. Nothing was switched on."""
 
-    def __init__(self, definition: BenchDefinition, record: Record) -> None:
+    def __init__(self, definition: BenchDefinition, record: LatchRecord) -> None:
         state = "It is confirmed off" if record.state == "off" else "IT MAY STILL BE LIVE"
         super().__init__(f"{definition.name} had {record.describe()}. {state}. {definition.how_to_clear}")
         self.record = record
@@ -53,27 +53,27 @@ class Recovery:
                 self._switch_off(record)
         raise Latched(self._definition, self.latch.read() or record)
 
-    def make_safe(self) -> Record | None:
+    def make_safe(self) -> LatchRecord | None:
         """Returns the record, if the bench is latched. Raises ShutdownFailed if it may still be on."""
         record = self._switch_off(self._settled_record(HURRIED_GUARDIAN_S))
         self._refuse_to_vouch_for_others(record, "are off")
         return record
 
-    def clear(self) -> Record | None:
+    def clear(self) -> LatchRecord | None:
         """As `make_safe`, after which the bench is no longer latched."""
         record = self._switch_off(self._settled_record(HURRIED_GUARDIAN_S))
         self.latch.clear()
         self._refuse_to_vouch_for_others(record, "are off, and no longer latched")
         return record
 
-    def _refuse_to_vouch_for_others(self, record: Record | None, state: str) -> None:
+    def _refuse_to_vouch_for_others(self, record: LatchRecord | None, state: str) -> None:
         if record and (others := self.latch.left_out_of(record)):
             raise ShutdownFailed(
                 [f"{', '.join(others)} was part of that bench, and this file does not name it"],
                 f"The instruments in {self._definition.path.name} {state}. They had {record.describe()}",
             )
 
-    def _switch_off(self, record: Record | None) -> Record | None:
+    def _switch_off(self, record: LatchRecord | None) -> LatchRecord | None:
         if record:
             record = (record.abandoned() if record.state == "in use" else record).taken_over()
         with ExitStack() as held:
@@ -98,7 +98,7 @@ class Recovery:
                 self.latch.write(record.confirmed_off())
         return record
 
-    def _settled_record(self, patience_s: float) -> Record | None:
+    def _settled_record(self, patience_s: float) -> LatchRecord | None:
         deadline_s = time.monotonic() + patience_s
         while (record := self.latch.read()) and record.state == "in use":
             if not self._has_guardian(POLL_S) or time.monotonic() > deadline_s:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from analysis.signals.recording import CHANNELS, Recording
-from harness.files.comtrade_record import NOTES_PREFIX, Notes
+from harness.files.comtrade_record import NOTES_PREFIX, HeaderNotes
 from harness.files.waveforms import BLOCK_ROWS
 from harness.storage.capture_file import StoredSamples
 from harness.storage.json_text import CONVENTIONS
@@ -40,7 +40,9 @@ def comtrade_files(
         f"{1e6 / rate_hz:.17g}",
     ]
     lines += ["0,0", "F,0", ""]
-    notes = Notes(start_s=recording.start_s, full_scale=recording.full_scale, labels=dict(recording.labels))
+    notes = HeaderNotes(
+        start_s=recording.start_s, full_scale=recording.full_scale, labels=dict(recording.labels)
+    )
 
     def data() -> Iterator[bytes]:
         for start in range(0, len(samples), BLOCK_ROWS):

@@ -37,7 +37,7 @@ _PAIRS = (("re", "im"), *((size, angle) for size in ("db", "abs") for angle in (
 _SI_UNIT = re.compile(r"(?:db)?([mk]?)(?:s|siemens|ohms?|ω)")
 
 
-class Table(NamedTuple):
+class AdmittanceTable(NamedTuple):
     frequency_hz: Floats
     # As in the file, with milli and kilo taken out.
     matrices: Complexes
@@ -67,7 +67,7 @@ def names_line(head: list[str], entries: int = 2) -> int | None:
     return None
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path) -> AdmittanceTable:
     line = names_line(head_of(path))
     layout = find_layout(path, options=ChannelOptions(header_row=line))
     unit_row = next(filter(any, layout.above[line:]), [])
@@ -91,7 +91,9 @@ def read_table(path: Path) -> Table:
     entries = [_complex(path, *pair, *rows[:, 2 * k + 1 : 2 * k + 3].T) for k, pair in enumerate(pairs)]
     frequency_hz = rows[:, 0] * _IN_HZ.get(frequencies[cells[0]], 1 / (2 * np.pi))
     matrices = np.column_stack(entries).reshape(-1, 2, 2)
-    return Table(frequency_hz, matrices, letter == "z", units.pop(), [headings[cell] for cell in cells])
+    return AdmittanceTable(
+        frequency_hz, matrices, letter == "z", units.pop(), [headings[cell] for cell in cells]
+    )
 
 
 def _column(cell: int, heading: str) -> _Column | None:
@@ -129,7 +131,9 @@ def _complex(path: Path, size: _Column, angle: _Column, first: Floats, second: F
     return np.asarray(magnitude * np.exp(1j * (second if angle.part == "rad" else np.radians(second))))
 
 
-def admittance_s(path: Path, table: Table, options: TableOptions, base_ohm: float | None) -> Complexes:
+def admittance_s(
+    path: Path, table: AdmittanceTable, options: TableOptions, base_ohm: float | None
+) -> Complexes:
     """In siemens, with the current into the equipment and q leading d."""
     units = options.units or table.units
     needed = {

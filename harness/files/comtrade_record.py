@@ -34,7 +34,7 @@ NOTES_VERSION = 1
 NOTES_PREFIX = "gridbench: "
 
 
-class Notes(Settings):
+class HeaderNotes(Settings):
     """The first line of an export's .hdr: what COMTRADE has no field for."""
 
     format_version: int = NOTES_VERSION
@@ -155,19 +155,19 @@ def _channel(analog: Any, full_scale: float | None) -> Channel:
     return Channel(analog.name, analog.uu, analog.ph, ratio, analog.skew / 1e6, full_scale)
 
 
-def _notes(path: Path) -> Notes:
+def _notes(path: Path) -> HeaderNotes:
     header = sibling(path, f"{path.stem}.hdr")
     if header is None:
-        return Notes()
+        return HeaderNotes()
     with header.open("rb") as file:
         line = file.readline(limits.MAX_SMALL_FILE_BYTES)
     if not line.startswith(NOTES_PREFIX.encode()):
-        return Notes()
+        return HeaderNotes()
     with damage_reported(header, "gridbench's notes"):
         notes = dict(json.loads(line[len(NOTES_PREFIX) :]))
         if notes["format_version"] > NOTES_VERSION:
             raise InputError(f"{header}: format {notes['format_version']} needs a newer gridbench")
-    return validate(Notes, notes, header)
+    return validate(HeaderNotes, notes, header)
 
 
 def _time_s(config: Any, raw: Floats, stamped: bool) -> Floats:

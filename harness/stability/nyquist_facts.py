@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from analysis.stability.margins import Limit, non_passive_bands
+from analysis.stability.margins import StabilityLimit, non_passive_bands
 from harness.stability.nyquist_study import NyquistStudy
 
 Facts = Iterator[tuple[str, str]]
@@ -38,7 +38,7 @@ def _device(study: NyquistStudy) -> Facts:
         yield "Device unstable by itself", ", ".join(f"near {hz:.3g} Hz" for hz in own)
 
 
-def _limit_text(value: str, limit: Limit) -> str:
+def _limit_text(value: str, limit: StabilityLimit) -> str:
     if limit.beyond is None:
         return f"{value}, where the search ends"
     return f"{value}; then {limit.beyond}, near {limit.frequency_hz:.3g} Hz"

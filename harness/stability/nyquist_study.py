@@ -16,8 +16,8 @@ from analysis.signals.recording import EXACT_SENSORS, UNSTATED_SENSORS, SensorTo
 from analysis.stability.admittance import Admittance, SensorErrors
 from analysis.stability.grid import Adjusted, Grid, LineGrid, MeasuredGrid, fundamental
 from analysis.stability.margins import (
-    Limit,
     Margins,
+    StabilityLimit,
     loci,
     margins,
     non_passive_bands,
@@ -29,7 +29,7 @@ from analysis.stimuli.excitation import playable_tones
 from harness.files.options import UNSTATED, TableOptions
 from harness.files.scans import PLAUSIBLE_PU, read_scan
 from harness.stability import FORMAT_VERSION
-from harness.stability.scan_source import Source, merged, read_source
+from harness.stability.scan_source import ScanSource, merged, read_source
 from harness.storage.json_text import CONVENTIONS
 
 _ASSUMPTIONS = (
@@ -134,7 +134,7 @@ class NyquistStudy:
         return 1 / abs(fundamental(self.line)) if self.per_unit else None
 
     @cached_property
-    def weakest(self) -> Limit | None:
+    def weakest(self) -> StabilityLimit | None:
         """As a multiple of the grid's impedance: from this grid if it is stable, else from a strong one."""
         least, most = (
             (self.scr / _STRONGEST_SCR, self.scr / _WEAKEST_SCR) if self.scr else (_LEAST_SCALE, _MOST_SCALE)
@@ -150,7 +150,7 @@ class NyquistStudy:
         return abs(self.operating_point.moved(fundamental(self.grid(self.weakest.value))))
 
     @cached_property
-    def most_compensation(self) -> Limit | None:
+    def most_compensation(self) -> StabilityLimit | None:
         if self.f0_hz is None or fundamental(self.line).imag <= 0:
             return None
         shares = np.linspace(0, _MOST_COMPENSATION, 19)
@@ -278,7 +278,7 @@ def study_nyquist(
 
 
 def _admittance(
-    source: Source, base_ohm: float | None, f0_hz: float | None, tolerances: SensorTolerances
+    source: ScanSource, base_ohm: float | None, f0_hz: float | None, tolerances: SensorTolerances
 ) -> Admittance:
     """Tolerances that are given add to a scan's own. Those that are not count as ordinary if it has none."""
     bounds = tolerances if source.sensors_included else tolerances.or_ordinary
@@ -286,7 +286,7 @@ def _admittance(
 
 
 def _bases(
-    source: Source, f0_hz: float | None, s_base_va: float | None, v_base_v: float | None
+    source: ScanSource, f0_hz: float | None, s_base_va: float | None, v_base_v: float | None
 ) -> tuple[float | None, float | None]:
     """The rated frequency and the base impedance, as far as the user or the device's scan gives them."""
     for option, value in ("--f0", f0_hz), ("--s-base", s_base_va), ("--v-base", v_base_v):

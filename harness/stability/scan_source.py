@@ -23,7 +23,7 @@ Reader = Callable[[Path], AdmittanceScan]
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ScanSource:
     """Per unit of `base_ohm`: 1 for siemens, and None for a model, which fits any rating."""
 
     name: str
@@ -71,7 +71,7 @@ class Source:
 
 def read_source(
     name: str | Path, read: Reader = read_scan, step: int | None = None, near: OperatingPoint | None = None
-) -> Source:
+) -> ScanSource:
     path = Path(name)
     if path.is_dir():
         from harness.assessment.analysis_folder import is_analysis_folder, scan_file
@@ -86,15 +86,15 @@ def read_source(
     scan = read(path)
     if (rating := scan.rating) and scan.stored:
         known = rating.impedance_ohm, rating.f0_hz, scan.stored.operating_point
-        return Source(str(name), (scan.stored,), *known, scan.virtual, scan.sensors_included)
+        return ScanSource(str(name), (scan.stored,), *known, scan.virtual, scan.sensors_included)
     # Such a file gives no rated frequency and no operating point.
     unknown = OperatingPoint(math.nan, math.nan, math.nan)
     part = Response(math.nan, scan.frequency_hz, scan.admittance_s, unknown)
     side = f" ({scan.columns})" if scan.format == "imtb" else ""
-    return Source(f"{name}{side}", (part,), 1.0, sensors_included=False)
+    return ScanSource(f"{name}{side}", (part,), 1.0, sensors_included=False)
 
 
-def merged(first: Source, names: Sequence[str | Path], read: Reader = read_scan) -> Source:
+def merged(first: ScanSource, names: Sequence[str | Path], read: Reader = read_scan) -> ScanSource:
     """With further scans of the same device. Of a run, those at the first one's operating point are taken."""
     sources = [first]
     for name in names:
@@ -116,7 +116,7 @@ def merged(first: Source, names: Sequence[str | Path], read: Reader = read_scan)
     )
 
 
-def _from_run(path: Path, number: int | None = None, near: OperatingPoint | None = None) -> Source:
+def _from_run(path: Path, number: int | None = None, near: OperatingPoint | None = None) -> ScanSource:
     from harness.storage.run_folder import RunFolder
     from sequences.findings import Evidence
     from sequences.kinds.scan.assessment import assess
@@ -149,7 +149,7 @@ def _from_run(path: Path, number: int | None = None, near: OperatingPoint | None
     sample_rate_hz = findings[min(points)].recordings[0].sample_rate_hz
     limit_hz = tone_limit_hz(limits.get("bandwidth_hz", Limits().bandwidth_hz), sample_rate_hz, rating.f0_hz)
     parts = tuple(findings[k].response for k in points)
-    return Source(str(path), parts, rating.impedance_ohm, rating.f0_hz, first, virtual, limit_hz=limit_hz)
+    return ScanSource(str(path), parts, rating.impedance_ohm, rating.f0_hz, first, virtual, limit_hz=limit_hz)
 
 
 def _same_point(one: OperatingPoint | None, other: OperatingPoint | None) -> bool:
@@ -159,7 +159,7 @@ def _same_point(one: OperatingPoint | None, other: OperatingPoint | None) -> boo
     return math.dist((one.v_pu, one.p_pu, one.q_pu), (other.v_pu, other.p_pu, other.q_pu)) < _SAME_POINT_PU
 
 
-def _from_model(name: str | Path) -> Source:
+def _from_model(name: str | Path) -> ScanSource:
     from analysis.stability.modes import find_modes
     from controllers.linear.on_grid import OnGrid
     from controllers.linear.small_signal import linear_response
@@ -171,4 +171,4 @@ def _from_model(name: str | Path) -> Source:
         raise InputError(f"{name} is unstable on a stiff source, so it has no scan. Use gridbench modes")
     point = found.linearisation.operating_point
     response = linear_response(model, _MODEL_TONES_HZ, point["v_pu"], point["p_pu"], point["q_pu"])
-    return Source(model.name, (response,), None, response.f0_hz, response.operating_point)
+    return ScanSource(model.name, (response,), None, response.f0_hz, response.operating_point)

@@ -25,7 +25,7 @@ _LOCK_WAIT_S = 2.0
 
 
 @dataclass(frozen=True)
-class Line:
+class JournalLine:
     number: int
     # None for a line that is no event.
     event: dict[str, Any] | None
@@ -90,14 +90,14 @@ def append_event(path: Path, event: str, **facts: Any) -> None:
         os.fsync(file.fileno())
 
 
-def read_lines(path: Path) -> list[Line]:
+def read_lines(path: Path) -> list[JournalLine]:
     """A line that was cut short never happened."""
     lines, previous = [], ""
     for number, text in enumerate(path.read_bytes().split(b"\n") if path.exists() else (), 1):
         if not _was_cut_short(text):
             digest = _digest_in(text)
             lines.append(
-                Line(number, _event_in(text), digest, digest == _link(previous, text[:-_SEAL_BYTES]))
+                JournalLine(number, _event_in(text), digest, digest == _link(previous, text[:-_SEAL_BYTES]))
             )
             previous = digest or previous
     return lines

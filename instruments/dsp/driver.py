@@ -18,7 +18,7 @@ from controllers.pll.design import OTHER_CONVERTER_REMEDY, Design, default_desig
 from controllers.pll.protocol import Command, Counter, Status
 from instruments.addresses import network_resource, serial_resource
 from instruments.dsp.budget import DspBudget
-from instruments.dsp.link import Link
+from instruments.dsp.link import DspLink
 from instruments.limits import Limits
 from instruments.roles import VIRTUAL_MARK, Role
 
@@ -43,7 +43,7 @@ class Dsp:
 
     def __init__(self, settings: DspSettings, rating: Rating, limits: Limits) -> None:
         self.settings, self._rating = settings, rating
-        self._link = Link(settings.port, settings.baud, settings.timeout_s)
+        self._link = DspLink(settings.port, settings.baud, settings.timeout_s)
         self._next_record = self.records_missed = 0
         self._known_set: w.Words | None = None
         try:

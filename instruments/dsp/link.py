@@ -21,7 +21,7 @@ _REFUSALS: dict[int, str] = {
 }
 
 
-class Link:
+class DspLink:
     """Opens the port when first needed. Every command may be repeated, so a lost frame is just sent again."""
 
     def __init__(self, port: str, baud: int, timeout_s: float) -> None:

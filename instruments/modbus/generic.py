@@ -12,22 +12,22 @@ from analysis.settings import Settings
 from instruments.errors import BenchFault
 from instruments.limits import Limits
 from instruments.modbus.register_map import (
-    Command,
     Flag,
     IdentityRegister,
     ReferenceWrite,
     Register,
+    RegisterCommand,
     State,
     WordOrder,
     Write,
     to_bytes,
 )
-from instruments.modbus.unit import ModbusUnit, Refused, UnitSettings
+from instruments.modbus.unit import ModbusRefusal, ModbusUnit, UnitSettings
 from instruments.references import ReferenceSettings
 from instruments.roles import Role
 from instruments.start_up import StartOrder
 
-Commands = Annotated[tuple[Command, ...], Field(min_length=1)]
+Commands = Annotated[tuple[RegisterCommand, ...], Field(min_length=1)]
 # A coarser reference could not be trimmed to a dispatch.
 _COARSEST_STEP_PU = 0.02
 
@@ -76,7 +76,7 @@ class _Mapped(ModbusUnit):
             self.write(register.table, register.address, words)
         time.sleep(register.pause_s)
 
-    def _send(self, commands: Iterable[Command]) -> None:
+    def _send(self, commands: Iterable[RegisterCommand]) -> None:
         for command in commands:
             self._put(command, command.value)
 
@@ -87,13 +87,13 @@ class _Mapped(ModbusUnit):
             raise self.fault(f"has {value:g} in {state.name}: add that value to the state's on or off")
         return value in state.on
 
-    def _switch_off(self, commands: Iterable[Command]) -> None:
+    def _switch_off(self, commands: Iterable[RegisterCommand]) -> None:
         """Sends every command, even after one that is refused."""
         refusals = []
         for command in commands:
             try:
                 self._put(command, command.value)
-            except Refused as refusal:
+            except ModbusRefusal as refusal:
                 refusals.append(refusal)
         if not self.reads_back(lambda: self._value(self._state) in self._state.off_values):
             raise refusals[0] if refusals else self._not_switched("off")

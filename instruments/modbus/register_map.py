@@ -117,7 +117,7 @@ class Write(Register):
         return self
 
 
-class Command(Write):
+class RegisterCommand(Write):
     value: float
 
 

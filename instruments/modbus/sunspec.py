@@ -15,7 +15,7 @@ from instruments.modbus.sunspec_hold import Hold
 from instruments.modbus.sunspec_points import COMMON, CONTROLS, MEASUREMENTS, OPERATION, SunSpecPoints
 from instruments.modbus.sunspec_setpoints import FUNCTIONS, Capabilities, Setpoint, read_capabilities
 from instruments.modbus.sunspec_state import InverterState, read_enter_service, read_state
-from instruments.modbus.unit import ModbusUnit, Refused, UnitSettings
+from instruments.modbus.unit import ModbusRefusal, ModbusUnit, UnitSettings
 from instruments.references import ReferenceSettings
 from instruments.roles import Role
 from instruments.start_up import StartOrder
@@ -182,14 +182,14 @@ class SunSpec(ModbusUnit):
                     for name, value in setpoint.preparation(self._settings.revert_s).items():
                         self._put_and_confirm(name, value)
                     return setpoint
-            except Refused as error:
+            except ModbusRefusal as error:
                 refusal = error
         raise refusal
 
     def _put_and_confirm(self, name: str, value: int | str) -> None:
         self._points.put(CONTROLS, name, value)
         if not self.reads_back(partial(self._points.holds, CONTROLS, name, value)):
-            raise self.fault(f"did not take {name} = {value}", Refused)
+            raise self.fault(f"did not take {name} = {value}", ModbusRefusal)
 
     def _start(self) -> None:
         with self._commanding:
@@ -205,9 +205,9 @@ class SunSpec(ModbusUnit):
         hold, refusal = self._release(), None
         try:
             if OPERATION not in self._points.models:
-                raise self.fault("has no SunSpec model 715 to stop it with", Refused)
+                raise self.fault("has no SunSpec model 715 to stop it with", ModbusRefusal)
             self._points.put(OPERATION, "OpCtl", "STOP")
-        except Refused as error:
+        except ModbusRefusal as error:
             refusal = error
         with self._commanding:
             # Another thread may have set references meanwhile.
@@ -224,10 +224,10 @@ class SunSpec(ModbusUnit):
             self._zero("WSetRvrtTms", "VarSetRvrtTms")
 
     def _zero(self, *names: str) -> None:
-        with suppress(Refused):
+        with suppress(ModbusRefusal):
             found = self._points.fetch(CONTROLS, "WSetEna", "VarSetRvrtTms")
             for name in filter(found.get, names):
-                with suppress(Refused):
+                with suppress(ModbusRefusal):
                     self._points.put(CONTROLS, name, 0)
 
     def _release(self) -> Hold | None:

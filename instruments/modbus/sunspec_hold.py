@@ -7,7 +7,7 @@ from contextlib import suppress
 from instruments.errors import BenchFault
 from instruments.modbus.sunspec_points import CONTROLS, OPERATION, SunSpecPoints
 from instruments.modbus.sunspec_setpoints import Setpoint
-from instruments.modbus.unit import Refused
+from instruments.modbus.unit import ModbusRefusal
 
 # Model 715 asks for a heartbeat every second.
 _HEARTBEAT_S = 1.0
@@ -79,7 +79,7 @@ class Hold:
                     self._renew_unless_lost()
 
     def _beat(self, count: int) -> None:
-        with suppress(Refused):
+        with suppress(ModbusRefusal):
             if self._points.fetch(OPERATION, "ControllerHb"):
                 self._points.put(OPERATION, "ControllerHb", count)
 

@@ -6,7 +6,7 @@ from typing import Any
 from sunspec2.modbus.client import SunSpecModbusClientDevice, SunSpecModbusClientModel
 
 from instruments.modbus.register_map import to_bytes, to_words
-from instruments.modbus.unit import ModbusUnit, Refused
+from instruments.modbus.unit import ModbusRefusal, ModbusUnit
 
 COMMON, MEASUREMENTS, CAPACITY, ENTER_SERVICE, CONTROLS, OPERATION = 1, 701, 702, 703, 704, 715
 
@@ -34,7 +34,7 @@ class SunSpecPoints(SunSpecModbusClientDevice):  # type: ignore[misc]
 
     def _first_model_address(self) -> int:
         for base in _BASE_ADDRESSES:
-            with suppress(Refused):
+            with suppress(ModbusRefusal):
                 if self.read(base, len(_MARKER) // 2) == _MARKER:
                     return base + len(_MARKER) // 2
         raise self._unit.fault("is not a SunSpec device: register 40000, 0 or 50000 should hold 'SunS'")
@@ -42,7 +42,7 @@ class SunSpecPoints(SunSpecModbusClientDevice):  # type: ignore[misc]
     def _walk(self, address: int) -> None:
         """One request a model, where `scan` makes several: a stop may be waiting for this."""
         # Some maps end with no end marker, or with one that has no length.
-        with suppress(Refused):
+        with suppress(ModbusRefusal):
             while address + _HEADER <= _END:
                 header = self.read(address, _HEADER)
                 model_id, length = to_words(header)

@@ -31,7 +31,7 @@ _EXCEPTIONS = {
 _NOT_REACHED = (5, 6, 10, 11)
 
 
-class Refused(BenchFault):
+class ModbusRefusal(BenchFault):
     """The unit answered, and will not do it."""
 
 
@@ -137,7 +137,7 @@ class ModbusUnit:
             raise (
                 _NotReached(cause)
                 if code in _NOT_REACHED
-                else self.fault(f"refused {what}: {cause}", Refused)
+                else self.fault(f"refused {what}: {cause}", ModbusRefusal)
             )
 
     def _request(self, what: str, ask: Callable[[Client], Answer], count: int = 0) -> Answer:
@@ -181,7 +181,7 @@ class ModbusUnit:
             timeout_s = settings.timeout_s + settings.transfer_s(_FRAME_CHARACTERS + 2 * count)
             client.comm_params.timeout_connect = client.transaction.comm_params.timeout_connect = timeout_s
             return ask(client)
-        except Refused:
+        except ModbusRefusal:
             raise
         except BaseException as error:
             self._line.close()  # Ctrl-C, too, leaves a reply on its way.

@@ -19,7 +19,7 @@ from instruments.addresses import network_resource
 from instruments.errors import BenchFault
 from instruments.limits import Limits
 from instruments.nidaq.inputs import Inputs
-from instruments.nidaq.link import WATCHDOG_EXPIRED, Link, as_bench_fault, clear
+from instruments.nidaq.link import WATCHDOG_EXPIRED, DaqLink, as_bench_fault, clear
 from instruments.nidaq.outputs import Outputs
 from instruments.nidaq.settings import NiDaqSettings
 from instruments.nidaq.watchdog import guarded_chassis
@@ -59,7 +59,7 @@ class NiDaq:
         self.report_notes: tuple[str, ...] = ()
         self._settings, self._f0_hz = settings, rating.f0_hz
         self._lock = threading.RLock()  # for starting and stopping
-        self._link = Link(settings)
+        self._link = DaqLink(settings)
         self._outputs = Outputs(self._link, settings, rating)
         self._input_tasks = contextlib.ExitStack()
         self._running: _Running | None = None

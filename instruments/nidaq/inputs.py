@@ -10,7 +10,7 @@ from nidaqmx.stream_readers import AnalogMultiChannelReader
 
 from analysis.arrays import Floats
 from instruments.errors import BenchFault
-from instruments.nidaq.link import Link
+from instruments.nidaq.link import DaqLink
 from instruments.nidaq.settings import NiDaqSettings, device_of
 from instruments.roles import Block, Stream
 
@@ -22,7 +22,7 @@ _LEAST_FILTER_DELAY_SAMPLES = 10
 class Inputs:
     """Making it reserves the hardware. Closing `tasks` frees it."""
 
-    def __init__(self, link: Link, settings: NiDaqSettings, tasks: contextlib.ExitStack) -> None:
+    def __init__(self, link: DaqLink, settings: NiDaqSettings, tasks: contextlib.ExitStack) -> None:
         self._link, self._settings = link, settings
         self.task = task = tasks.enter_context(link.task())
         self.position = 0

@@ -26,7 +26,7 @@ _CAUSES = {
 _COMMIT_TIMEOUTS = 4
 
 
-class Link:
+class DaqLink:
     def __init__(self, settings: NiDaqSettings) -> None:
         self._settings = settings
         self._grpc: Any = None

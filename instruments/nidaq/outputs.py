@@ -12,7 +12,7 @@ from nidaqmx.stream_writers import AnalogMultiChannelWriter
 from analysis.arrays import Floats
 from analysis.rating import Rating
 from instruments.errors import BenchFault
-from instruments.nidaq.link import RESERVED, WATCHDOG_EXPIRED, Link, clear
+from instruments.nidaq.link import RESERVED, WATCHDOG_EXPIRED, DaqLink, clear
 from instruments.nidaq.settings import NiDaqSettings
 from instruments.nidaq.watchdog import Watchdog, guarded_chassis
 
@@ -26,7 +26,7 @@ class _Generation:
 
 
 class Outputs:
-    def __init__(self, link: Link, settings: NiDaqSettings, rating: Rating) -> None:
+    def __init__(self, link: DaqLink, settings: NiDaqSettings, rating: Rating) -> None:
         self.must_zero = False
         self._link, self._settings, self._rating = link, settings, rating
         self._tasks = contextlib.ExitStack()

@@ -7,7 +7,7 @@ from nidaqmx import constants
 from nidaqmx.system.watchdog import AOExpirationState
 
 from instruments.errors import BenchFault
-from instruments.nidaq.link import Link, as_bench_fault
+from instruments.nidaq.link import DaqLink, as_bench_fault
 from instruments.nidaq.settings import NiDaqSettings
 
 # That of an X Series card covers digital lines only.
@@ -15,7 +15,7 @@ _CHASSIS_WITH_ONE = ("9185", "9189")
 _RESETS_PER_TIMEOUT = 4
 
 
-def guarded_chassis(link: Link, settings: NiDaqSettings) -> str | None:
+def guarded_chassis(link: DaqLink, settings: NiDaqSettings) -> str | None:
     """The chassis whose watchdog is to cover all three outputs, if there is one."""
     host, *others = link.hosts(settings.output_devices)
     has_one = any(model in link.device(host).product_type for model in _CHASSIS_WITH_ONE)
@@ -25,7 +25,7 @@ def guarded_chassis(link: Link, settings: NiDaqSettings) -> str | None:
 class Watchdog:
     """Making it starts it, so no other task may be reserved then. It expires with the queued waveform."""
 
-    def __init__(self, link: Link, settings: NiDaqSettings, chassis: str) -> None:
+    def __init__(self, link: DaqLink, settings: NiDaqSettings, chassis: str) -> None:
         self._is_fed = threading.Event()
         zero = constants.WatchdogAOExpirState.VOLTAGE
         with contextlib.ExitStack() as undo:

@@ -24,13 +24,13 @@ from instruments.limits import Limits
 from instruments.references import ReferenceSettings
 from instruments.roles import Block, Role, Stream
 from instruments.rt_box.capture import CaptureStream
-from instruments.rt_box.link import LinkSettings, Refused, RtBoxLink
+from instruments.rt_box.link import BoxRefusal, LinkSettings, RtBoxLink
 from instruments.rt_box.model import (
     COUNTER_MODULUS,
     REPERTOIRES,
     BlockPaths,
-    Schedule,
-    Status,
+    BoxProgram,
+    BoxStatus,
     program_values,
     stimulus_values,
 )
@@ -183,7 +183,7 @@ class RtBox:
         start = capture.samples_filled() + capture.block + round(_SENDING_S * capture.rate_hz)
         # The first of a stream gives the carrier the phase that it would have on a DAQ.
         turns = -1.0 if self._is_in_phase else start * f0_hz / capture.rate_hz % 1
-        schedule = Schedule(capture.counter_at(start), turns, stages_of(played, f0_hz))
+        schedule = BoxProgram(capture.counter_at(start), turns, stages_of(played, f0_hz))
         self.link.set_value(self._paths.program, *program_values(schedule, self._next_serial()))
         self._is_in_phase = True
         was_in_time = time.monotonic() - asked_s < _SENDING_S - _VALUE_LATENCY_S
@@ -239,7 +239,7 @@ class RtBox:
         """Turns a refusal into NothingRunning if the bench's model is not running."""
         try:
             yield
-        except Refused as refusal:
+        except BoxRefusal as refusal:
             if self._runs_our_model():
                 raise
             raise NothingRunning(str(refusal)) from refusal
@@ -277,23 +277,23 @@ class RtBox:
                 raise self.link.fault(f"still has {getattr(self._paths, name)} {'off' if on else 'on'}")
             time.sleep(_POLL_S)
 
-    def _status(self) -> Status:
+    def _status(self) -> BoxStatus:
         try:
             return self._read_status()
         except NothingRunning:
-            return Status()
+            return BoxStatus()
 
-    def _read_status(self) -> Status:
+    def _read_status(self) -> BoxStatus:
         deadline_s = time.monotonic() + self._settings.timeout_s
         with self._needing_model():
             while not len(rows := self.link.call("getCaptureData", self._paths.status)["data"]):
                 if time.monotonic() > deadline_s:
                     raise self.link.fault(f"never fills {self._paths.status}; it must capture continuously")
                 time.sleep(_POLL_S)
-        flags = Status._fields[:-1]
-        if len(rows[-1]) not in (len(flags), len(Status._fields)):
+        flags = BoxStatus._fields[:-1]
+        if len(rows[-1]) not in (len(flags), len(BoxStatus._fields)):
             raise self.link.fault(f"must capture {', '.join(flags)} in {self._paths.status}")
-        return Status(
+        return BoxStatus(
             *[value > 0.5 for value in rows[-1][: len(flags)].tolist()],
             *rows[-1][len(flags) :].astype(int).tolist(),
         )

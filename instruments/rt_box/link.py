@@ -31,7 +31,7 @@ class LinkSettings(Settings):
     slow_timeout_s: Timeout = 30.0
 
 
-class Refused(BenchFault):
+class BoxRefusal(BenchFault):
     """The box has answered a call with an error."""
 
 
@@ -85,7 +85,7 @@ class RtBoxLink:
         except xmlrpc.client.Fault as error:
             path = f" of {arguments[0]!r}" if arguments and isinstance(arguments[0], str) else ""
             cause = " ".join(error.faultString.removeprefix("method execution error:").split())
-            raise self.fault(f"refused {method}{path}: {cause}", Refused) from error
+            raise self.fault(f"refused {method}{path}: {cause}", BoxRefusal) from error
         except (OSError, http.client.HTTPException, xmlrpc.client.Error) as error:
             raise self.fault(f"does not answer {method}: {' '.join(str(error).split())}") from error
         except (ExpatError, ValueError) as error:

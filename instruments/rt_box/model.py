@@ -38,7 +38,7 @@ REPERTOIRES = {
 class BlockPaths(Settings):
     # Data Capture
     samples: str = "Samples"
-    status: str = "Status"
+    status: str = "BoxStatus"
     # Programmable Value
     stimulus: str = "Stimulus"
     program: str = "Program"
@@ -49,7 +49,7 @@ class BlockPaths(Settings):
     impedance: str = "Impedance"
 
 
-class Status(NamedTuple):
+class BoxStatus(NamedTuple):
     """The signals of the status capture."""
 
     source: bool = False
@@ -60,7 +60,7 @@ class Status(NamedTuple):
     model_format: int = 1
 
 
-class Schedule(NamedTuple):
+class BoxProgram(NamedTuple):
     """What the Program block holds."""
 
     # The value of the counter at which the first stage starts.
@@ -91,7 +91,7 @@ def stimulus_from_values(values: Sequence[float]) -> Stimulus:
     return Stimulus(values[1], values[2], Tones.from_table(used) if used.size else None, values[3])
 
 
-def program_values(schedule: Schedule, serial: int) -> list[float]:
+def program_values(schedule: BoxProgram, serial: int) -> list[float]:
     stages = schedule.stages
     if len(stages) > PROGRAM_STAGES or any(stage.playback for stage in stages):
         raise BenchFault(f"an RT Box plays at most {PROGRAM_STAGES - 1} segments, and no recorded voltage")
@@ -105,11 +105,11 @@ def program_values(schedule: Schedule, serial: int) -> list[float]:
     return [float(value) for value in (*head, *rows.flat, *tones.flat, serial)]
 
 
-def schedule_from_values(values: Sequence[float]) -> Schedule:
+def schedule_from_values(values: Sequence[float]) -> BoxProgram:
     head, rows, tones = np.split(values[:-1], [_HEAD_WIDTH, _HEAD_WIDTH + PROGRAM_STAGES * _STAGE_WIDTH])
     tones, stages = tones.reshape(-1, _TONE_WIDTH), []
     for row in rows.reshape(-1, _STAGE_WIDTH)[: int(head[4])]:
         own, tones = np.split(tones, [int(row[3])])
         played = Tones.from_table(own) if own.size else None
         stages.append(Stage(row[0], row[10], row[4:7], row[7:10], played, row[1], bool(row[2]), *row[11:]))
-    return Schedule(int(head[2]), head[3], stages)
+    return BoxProgram(int(head[2]), head[3], stages)

@@ -15,7 +15,7 @@ from instruments.durations import Timeout
 from instruments.errors import BenchFault
 from instruments.limits import Limits
 from instruments.scpi.grid_simulator import GridSimulator, GridSimulatorSettings
-from instruments.scpi.link import Refused
+from instruments.scpi.link import ScpiRefusal
 from instruments.scpi.replies import Question
 
 _LOW_RANGE_V = 150.0
@@ -38,7 +38,7 @@ class AmetekSettings(GridSimulatorSettings):
 def _if_refused(advice: str) -> Iterator[None]:
     try:
         yield
-    except Refused as refusal:
+    except ScpiRefusal as refusal:
         raise BenchFault(f"{refusal}; {advice}") from refusal
 
 

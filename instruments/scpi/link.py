@@ -26,7 +26,7 @@ _TURN_S = 0.05
 _REPEAT_S = 0.5
 
 
-class Refused(BenchFault):
+class ScpiRefusal(BenchFault):
     """The instrument has queued an error for a command."""
 
 
@@ -144,7 +144,7 @@ class ScpiInstrument:
 
     def refuse_errors(self, command: str, errors: list[str]) -> None:
         if errors:
-            raise self.fault(f"refused {command}: {'; '.join(errors)}", Refused)
+            raise self.fault(f"refused {command}: {'; '.join(errors)}", ScpiRefusal)
 
     def until_switched_off(self) -> Callable[[], None]:
         """A check that raises once another thread has begun to switch the instrument off."""

@@ -217,12 +217,12 @@ class VirtualBench:
     def _start_modbus(self, running: contextlib.ExitStack) -> int:
         """The device and the contactor are two units behind one gateway."""
         importlib.import_module("instruments.modbus")  # It says so if the libraries are missing.
-        from instruments.virtual.modbus_server import ModbusGateway, Unit
+        from instruments.virtual.modbus_server import ModbusGateway, StandInUnit
         from instruments.virtual.modbus_units import ConverterController, RelayModule
         from instruments.virtual.sunspec import SunSpecInverter
 
         plant, settings = self.plant, self.settings
-        units: dict[int, Unit] = {}
+        units: dict[int, StandInUnit] = {}
         if settings.device_driver == "sunspec":
             inverter = SunSpecInverter(plant, self._rating, settings.sunspec, self._design)
             units[DEVICE_UNIT] = running.enter_context(contextlib.closing(inverter))

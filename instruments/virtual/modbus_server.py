@@ -17,7 +17,7 @@ COIL, DISCRETE_INPUT, HOLDING, INPUT = "coil", "discrete input", "holding regist
 _TABLES = {1: COIL, 2: DISCRETE_INPUT, 3: HOLDING, 4: INPUT, 5: COIL, 6: HOLDING, 15: COIL, 16: HOLDING}
 
 
-class Unit(Protocol):
+class StandInUnit(Protocol):
     """Called with the plant's lock held."""
 
     def image(self, table: str) -> dict[int, int]:
@@ -27,7 +27,7 @@ class Unit(Protocol):
 
 
 class ModbusGateway:
-    def __init__(self, plant: Plant, units: dict[int, Unit], settings: VirtualSettings) -> None:
+    def __init__(self, plant: Plant, units: dict[int, StandInUnit], settings: VirtualSettings) -> None:
         self.units = units
         self._plant, self._rtu = plant, settings.modbus_framing == "rtu"
         self.server = LoopbackServer(self._serve, one_connection=settings.one_connection)

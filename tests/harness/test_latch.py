@@ -7,7 +7,7 @@ import pytest
 from harness import BenchFault, run_sequence
 from harness.assessment import writing
 from harness.benches.file import load_bench
-from harness.benches.latch import FOLDER_VARIABLE, Latch, Record
+from harness.benches.latch import FOLDER_VARIABLE, Latch, LatchRecord
 from harness.configuration import toml_file
 from harness.scheduling.scheduler import read_history
 from harness.storage.journal import append_event
@@ -198,7 +198,7 @@ def test_a_stored_record_latches(content, reason, tmp_path, monkeypatch):
 
 
 def test_a_dry_run_says_that_the_bench_is_latched(served, cli):
-    record = Record(activity="a run", bench_file=served.file.resolve())
+    record = LatchRecord(activity="a run", bench_file=served.file.resolve())
     latch_of(served).write(record.tripped("ia was too high").confirmed_off())
     for command in (
         ["run", lab.sequence("brief"), "--bench", served.file],

@@ -12,7 +12,7 @@ from analysis.stimuli.carrier import Carrier
 from analysis.stimuli.program import Program, Segment
 from analysis.stimuli.stages import stages_of
 from analysis.stimuli.stimulus import MAX_TONES, Stimulus, Tones
-from instruments.rt_box.model import Schedule, program_values, stimulus_values
+from instruments.rt_box.model import BoxProgram, program_values, stimulus_values
 from tests.support.platforms import NO_COMPILER
 
 STEP_S = 10e-6
@@ -130,7 +130,7 @@ EVERY_KIND = Program(
 
 
 def scheduled(played, start_count, carrier_turns=-1):
-    return Schedule(start_count, carrier_turns, stages_of(played, 60))
+    return BoxProgram(start_count, carrier_turns, stages_of(played, 60))
 
 
 def carried(script, steps):

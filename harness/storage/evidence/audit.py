@@ -18,7 +18,7 @@ from harness.storage.evidence.layout import (
     is_run_event,
 )
 from harness.storage.evidence.seals import read_seal
-from harness.storage.journal import Line, read_lines
+from harness.storage.journal import JournalLine, read_lines
 
 _ATTEMPT_FOLDER = re.compile(r"\d{3,}-[\w-]+(\.\d+)?")
 
@@ -137,7 +137,7 @@ class Record:
         return [name for name, seal in seals.items() if seal and seal.run_digest in self.chain[:-1]]
 
 
-def _is_read(line: Line) -> bool:
+def _is_read(line: JournalLine) -> bool:
     return line.event is not None and is_run_event(line.event, sealed=line.digest is not None)
 
 

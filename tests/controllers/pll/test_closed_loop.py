@@ -25,7 +25,7 @@ from controllers.pll.comparison import (
 from controllers.pll.design import Design, default_design
 from controllers.pll.emulator import EmulatedDevice
 from controllers.pll.floating import FloatPll
-from controllers.pll.trial import Case, random_case, run_trial
+from controllers.pll.trial import TrialCase, random_case, run_trial
 from tests.support.platforms import needs_compiler
 
 PAPERS_CASES, HIDDEN_WEAK_GRID = list(SCENARIOS.values())[:4], list(SCENARIOS.values())[-1]
@@ -66,7 +66,7 @@ def test_the_emulated_dsp_holds_them_exactly_as_the_twin_does(case):
 def test_growth_in_time_is_that_of_the_unstable_pole():
     model = GRID_FOLLOWING.with_parameters(kp_pll=2)
     uq_v = run_trial(
-        Case(1.6, grid=((0, 5e-3), (0.01, 5.00001e-3)), powers_up=False),
+        TrialCase(1.6, grid=((0, 5e-3), (0.01, 5.00001e-3)), powers_up=False),
         FloatPll(Design().with_fixed_gains(2, 200)),
     ).trace["uq_v"]
     growth = math.log(np.abs(uq_v[15_000:]).max() / np.abs(uq_v[5000:6000]).max())
@@ -89,7 +89,7 @@ def test_admittance_in_time_is_the_linearised_one(tone_hz):
 
 
 def test_repetitive_control_tracks_a_tone_whose_period_is_no_whole_number_of_samples():
-    case = Case(grid=((0, 0.5e-3),), injection_a=2, tone_hz=50 + 263, powers_up=False)
+    case = TrialCase(grid=((0, 0.5e-3),), injection_a=2, tone_hz=50 + 263, powers_up=False)
 
     def miss_a(k_repetitive):
         model = GRID_FOLLOWING.with_parameters(k_repetitive=k_repetitive)
@@ -110,7 +110,7 @@ def test_on_random_cases_it_keeps_lock_and_stays_among_gains_that_go_together():
 
 @pytest.mark.parametrize("vdc_ref_v", [1060, 1178, 1300])
 def test_after_a_weak_spell_it_follows_a_ramp_as_the_fast_pll_would(vdc_ref_v):
-    case = Case(vdc_ref_v=vdc_ref_v, grid=((0, 6e-3), (1, 2.5e-3)), injection_a=3, noise_v=1)
+    case = TrialCase(vdc_ref_v=vdc_ref_v, grid=((0, 6e-3), (1, 2.5e-3)), injection_a=3, noise_v=1)
     slow = ramp_error_rad(case, lambda: pll(SLOW))
     assert slow == pytest.approx(2 * math.tau / (30 * 311), rel=0.05)
     assert 0 < ramp_error_rad(case, lambda: pll(DEFAULT)) < slow / 3
@@ -121,7 +121,7 @@ def test_after_a_weak_spell_it_follows_a_ramp_as_the_fast_pll_would(vdc_ref_v):
     [{}, {"noise_v": 2}, {"harmonics": DISTORTED}, {"injection_a": 5}, {"injection_a": 5, "tone_hz": -250}],
 )
 def test_it_ignores_noise_harmonics_and_its_own_tone(changes):
-    outcome = run_trial(Case(grid=((0, 2e-3),), injection_s=(2, 9), **changes), pll(DEFAULT))
+    outcome = run_trial(TrialCase(grid=((0, 2e-3),), injection_s=(2, 9), **changes), pll(DEFAULT))
     assert outcome.updates == 0
     assert outcome.trace["ki"][18_000:].min() > 195
 

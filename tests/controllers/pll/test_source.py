@@ -10,7 +10,7 @@ from controllers.pll import words as w
 from controllers.pll.comparison import CONTENDERS, SLOW, oscillates, ramp_error_rad, score, steady_and_clean
 from controllers.pll.design import default_design
 from controllers.pll.floating import FloatPll
-from controllers.pll.trial import Case, random_case, run_trial
+from controllers.pll.trial import TrialCase, random_case, run_trial
 from controllers.pll.twin import FixedPll
 
 BASE_H = GRID_FOLLOWING.rating.impedance_ohm / 314.159
@@ -24,7 +24,7 @@ def after(case):
 
 @pytest.mark.parametrize("vdc_ref_v", [1157, 1100, 1060])
 def test_a_low_source_costs_no_bandwidth_on_a_strong_grid(vdc_ref_v):
-    case = Case(0.1, vdc_ref_v, source_pu=0.95, grid=((0, 3e-3),))
+    case = TrialCase(0.1, vdc_ref_v, source_pu=0.95, grid=((0, 3e-3),))
     slow = ramp_error_rad(case, partial(CONTENDERS[SLOW], default_design(), 0))
     assert ramp_error_rad(case, partial(FixedPll, default_design())) < slow / 5
 
@@ -41,7 +41,8 @@ def test_a_high_source_hides_no_weak_grid(powers_up):
 def test_the_papers_fixed_gains_count_as_oscillating_just_past_their_limit():
     fixed = default_design().with_fixed_gains(1, 200)
     below, past = (
-        run_trial(Case(0.4, grid=((0, lg_h),), powers_up=False), FixedPll(fixed)) for lg_h in (5.5e-3, 5.6e-3)
+        run_trial(TrialCase(0.4, grid=((0, lg_h),), powers_up=False), FixedPll(fixed))
+        for lg_h in (5.5e-3, 5.6e-3)
     )
     assert (oscillates(below), oscillates(past)) == (False, True)
 
@@ -50,7 +51,7 @@ def test_the_papers_fixed_gains_count_as_oscillating_just_past_their_limit():
     ("tone_hz", "lg_h"), [(23, 3e-3), (65, 6e-3), (-137, 2e-3), (337, 5e-3), (-770, 1e-3)]
 )
 def test_its_own_tone_gives_the_grid_and_the_source_with_no_power_up(tone_hz, lg_h):
-    case = Case(3.5, source_pu=0.96, grid=((0, lg_h),), injection_a=3, tone_hz=50 + tone_hz, noise_v=0.5)
+    case = TrialCase(3.5, source_pu=0.96, grid=((0, lg_h),), injection_a=3, tone_hz=50 + tone_hz, noise_v=0.5)
     source_pu, core, _ = after(replace(case, harmonics=((-5, 0.02),), powers_up=False))
     assert core["reactance"] / 2**28 * BASE_H == pytest.approx(lg_h, abs=0.3e-3)
     assert source_pu == pytest.approx(0.96, abs=0.006)
@@ -59,14 +60,14 @@ def test_its_own_tone_gives_the_grid_and_the_source_with_no_power_up(tone_hz, lg
 @pytest.mark.parametrize("tone_hz", [-303, 296, 103, -498])
 def test_a_tone_beside_a_harmonic_or_its_own_mirror_is_not_believed(tone_hz):
     harmonics = ((-1, 0.01), (-5, 0.03), (7, 0.02))
-    case = Case(injection_a=1, tone_hz=50 + tone_hz, harmonics=harmonics)
+    case = TrialCase(injection_a=1, tone_hz=50 + tone_hz, harmonics=harmonics)
     assert after(case)[0] == pytest.approx(1, abs=0.004)
 
 
 @pytest.mark.parametrize(("source_pu", "change_pu"), [(0.95, 0.1), (1.05, -0.1)])
 @pytest.mark.parametrize("lg_h", [2.5e-3, 7e-3])
 def test_it_follows_a_source_that_drifts_under_load(source_pu, change_pu, lg_h):
-    case = Case(3.5, 1100, source_pu, ((0, lg_h),), source_drift=((1, 0), (3, change_pu)))
+    case = TrialCase(3.5, 1100, source_pu, ((0, lg_h),), source_drift=((1, 0), (3, change_pu)))
     found_pu, _, outcome = after(case)
     assert found_pu == pytest.approx(source_pu + change_pu, abs=0.006)
     assert outcome.updates == 0
@@ -74,7 +75,7 @@ def test_it_follows_a_source_that_drifts_under_load(source_pu, change_pu, lg_h):
 
 def test_a_dip_leaves_no_low_estimate_behind():
     dip = ((0.5, 0), (0.51, -0.15), (0.8, -0.15), (0.81, 0))
-    found_pu, _, outcome = after(Case(2, 1150, 1.03, ((0, 7e-3),), source_drift=dip))
+    found_pu, _, outcome = after(TrialCase(2, 1150, 1.03, ((0, 7e-3),), source_drift=dip))
     assert found_pu > 1.02
     assert score(outcome).oscillation_v < 0.1
 
@@ -88,7 +89,7 @@ def test_any_converter_rides_through_a_weakening_grid_under_a_tone(sample_hz, f0
         sample_hz=sample_hz, f0_hz=f0_hz, v_base_v=v_base_v, s_base_va=s_base_va
     )
     design, volts = default_design().for_converter(model.rating, sample_hz), v_base_v / 381.05
-    case = Case(2, source_pu=0.96, grid=((0, 2e-3), (0.8, 6.5e-3)), injection_a=2).scaled_to(model)
+    case = TrialCase(2, source_pu=0.96, grid=((0, 2e-3), (0.8, 6.5e-3)), injection_a=2).scaled_to(model)
     fixed, floating = (run_trial(case, pll(design), model) for pll in (FixedPll, FloatPll))
     assert fixed.trace["ki"][0] * volts == pytest.approx(200, rel=0.05)
     assert score(fixed).oscillation_v < 0.3 * volts

@@ -5,7 +5,7 @@ from analysis.errors import InputError
 from controllers.grid_following.model import GRID_FOLLOWING
 from controllers.pll.design import Row, Tuning, default_design
 from controllers.pll.training import LEAST_DAMPING, base_gains, best_gains, fit, search
-from controllers.pll.trial import Case, run_trial
+from controllers.pll.trial import TrialCase, run_trial
 from controllers.pll.twin import FixedPll
 from controllers.pll.words import PER_UNIT
 
@@ -57,7 +57,7 @@ def test_the_firmware_settles_at_the_fitted_gains_and_they_are_well_damped(lg_h)
     model = GRID_FOLLOWING.with_parameters(lg_h=lg_h)
     point = model.linearise().operating_point
     pll = FixedPll(default_design())
-    last = run_trial(Case(1.0, grid=((0, lg_h),)), pll).trace[-1]
+    last = run_trial(TrialCase(1.0, grid=((0, lg_h),)), pll).trace[-1]
     source_pu = pll.core["source"] / PER_UNIT
     assert source_pu == pytest.approx(1, abs=0.003)
     expected = base_gains(default_design(), np.array([[point["p_pu"] * 1e5, point["v_pu"] - source_pu]]))[0]
