@@ -49,7 +49,6 @@ class LiveEvent:
         facts = session.facts
         self._slip = SlipWatch(facts.rating.f0_hz, facts.sample_rate_hz, session.watch.power_pu.imag)
         self._began_s = self._polled_s = session.bench_time_s
-        self._polling: threading.Thread | None = None
         self._deciding = threading.Lock()
 
     @contextmanager
@@ -93,9 +92,9 @@ class LiveEvent:
         if session.watch.device_connected:
             self._slip.see(session.watch.block_pu, self._dispatcher.impedance_pu)
             is_due = self._slip.has_slipped or session.bench_time_s >= self._polled_s + POLL_S
-            if is_due and not (self._polling and self._polling.is_alive()):
+            if is_due and not self._deciding.locked():
                 self._polled_s = session.bench_time_s
-                self._polling = aside(session, self._poll)
+                aside(session, self._poll)
 
     def _poll(self, found: str | None = None) -> None:
         session, bench = self._session, self._session.bench
