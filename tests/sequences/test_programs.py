@@ -133,7 +133,8 @@ def test_a_capture_is_played_again(tmp_path):
     slope_pu = np.gradient(volts_pu(dip), axis=0)[20:-20].ravel()
     late_samples = -miss_pu @ slope_pu / (slope_pu @ slope_pu)
     assert abs(late_samples) < 1
-    assert np.std(miss_pu + late_samples * slope_pu) < 0.003
+    # The playback's filter rounds the dip's two edges.
+    assert np.percentile(abs(miss_pu + late_samples * slope_pu), 99) < 0.003
     assert Played.during(again).program is None
 
 
