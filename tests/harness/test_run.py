@@ -248,5 +248,5 @@ def test_an_edited_code_does_not_run_under_the_built_in_s_name_and_both_are_kept
     (tmp_path / "ercot.toml").write_bytes(edited.encode())
     steps = [QUICK_SCAN | {"code": "ercot.toml"}, QUICK_SCAN]
     sequence = load_sequence(write_toml(tmp_path / "two.toml", {"steps": steps}))
-    assert [step.entry.code.name for step in sequence.steps] == [f"{name} (edited)", "ercot"]
+    assert [step.entry.code["name"] for step in sequence.steps] == [f"{name} (edited)", "ercot"]
     assert {text.encode(), edited.encode()} <= set(sequence.inputs.values())

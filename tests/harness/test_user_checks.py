@@ -132,7 +132,7 @@ def test_checks_that_hold_are_a_pass_and_are_journalled_and_shown(run, monkeypat
     assert stored == {"name": "peak <b>", "value": check["value"], "at_least": 20, "at_most": 40, "unit": "A"}
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert " peak &lt;b&gt;</td>" in page
-    assert (page.count("The whole of the capture soak"), page.count("not drawn: 1")) == (1, 1)
+    assert (page.count("<img"), page.count("are not drawn")) == (1, 1)
 
 
 def test_a_schedule_counts_it_as_a_pass(cli):
