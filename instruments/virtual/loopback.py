@@ -18,6 +18,13 @@ class _Connection(socket.socket):
     def __init__(self, accepted: socket.socket, is_silent: Callable[[], bool]) -> None:
         super().__init__(fileno=accepted.detach())
         self._is_silent, self._is_lost = is_silent, False
+        self._is_dropped = False
+
+    def drop(self) -> None:
+        """On some systems, data would still arrive after the shutdown."""
+        self._is_dropped = True
+        with contextlib.suppress(OSError):
+            self.shutdown(socket.SHUT_RDWR)
 
     def recv(self, *arguments: Any) -> bytes:
         data = super().recv(*arguments)
@@ -37,7 +44,7 @@ class _Connection(socket.socket):
         self._is_lost |= self._is_silent()
         while self._is_lost and super().recv(4096):
             continue
-        return self._is_lost
+        return self._is_lost or self._is_dropped
 
 
 class LoopbackServer:
@@ -49,7 +56,7 @@ class LoopbackServer:
         self._listener = socket.create_server((HOST, 0))
         self.port: int = self._listener.getsockname()[1]
         self._closing = False
-        self._served: dict[socket.socket, threading.Thread] = {}
+        self._served: dict[_Connection, threading.Thread] = {}
         self._thread = threading.Thread(target=self._accept, name="virtual listener", daemon=True)
         self._thread.start()
 
@@ -63,8 +70,7 @@ class LoopbackServer:
 
     def drop_connections(self) -> None:
         for connection in list(self._served):
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+            connection.drop()
 
     def close(self) -> None:
         self._closing = True
@@ -80,7 +86,7 @@ class LoopbackServer:
         while not self._closing:
             try:
                 connection = _Connection(self._listener.accept()[0], lambda: self._is_silent)
-            except ConnectionError:
+            except OSError:  # The client has reset it already. Which error that gives depends on the system.
                 continue
             if self._one_connection:
                 for thread in list(self._served.values()):
@@ -92,7 +98,7 @@ class LoopbackServer:
             self._served[connection] = thread
             thread.start()
 
-    def _run(self, connection: socket.socket) -> None:
+    def _run(self, connection: _Connection) -> None:
         try:
             with connection, contextlib.suppress(OSError):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -83,8 +83,10 @@ def test_a_source_may_hold_its_reply_back_until_the_relay_has_moved():
 def test_a_link_that_failed_is_reset_so_that_nothing_is_delivered_late():
     with virtual_drivers() as drivers, socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"TCPIP0::127.0.0.1::{silent.getsockname()[1]}::SOCKET"
-        with pytest.raises(BenchFault, match="no reply in time"):
-            drivers.another("source", address=address, timeout_s=0.1).trips()
-        with silent.accept()[0] as link, pytest.raises(ConnectionError):  # noqa: PT012
+        with ThreadPoolExecutor(1) as pool:
+            accepted = pool.submit(silent.accept)
+            with pytest.raises(BenchFault, match="no reply in time"):
+                drivers.another("source", address=address, timeout_s=0.3).trips()
+        with accepted.result()[0] as link, pytest.raises(ConnectionError):  # noqa: PT012
             while link.recv(100):
                 continue
