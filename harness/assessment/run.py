@@ -1,6 +1,6 @@
 """Works out a run's checks from its folder alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from analysis.errors import InputError
@@ -82,22 +82,31 @@ def _made_on_the_bench(step: StepRecord) -> Iterator[Check]:
             yield replace(check, verdict="inconclusive", reason=reason)
 
 
-def assess_run(folder: RunFolder, code: Code | None = None, trust_code: bool = False) -> Result:
+def assess_run(
+    folder: RunFolder, code: Code | None = None, trust_code: bool = False, known: Iterable[Assessment] = ()
+) -> Result:
     """With a code, the steps are judged by it in place of those that the run was made for.
 
-    `trust_code` runs the file of a lab's own kind of test, as the folder keeps it.
+    `trust_code` runs the file of a lab's own kind of test, as the folder keeps it. `known` are
+    assessments made during the run. One stands if its step's record is still the same.
     """
     changes = folder.changes()
     steps, stored = folder.steps(changes), StoredTests(folder, trust_code)
     tests = [stored.of(step).under(code) if code else stored.of(step) for step in steps]
     if code and not any(test.code == code for test in tests):
         raise InputError(f"{folder.path} has no test for any requirement of {code.name}")
+    made = {
+        each.record.index: each for each in known if each.record and each.record == steps[each.record.index]
+    }
     codes = {test.code.model_dump_json(): test.code for test in tests if test.code}
     provenance = folder.provenance
     return Result(
         f"{provenance.device}: {provenance.sequence}",
         provenance.rating,
-        tuple(assess_step(folder, step, test) for step, test in zip(steps, tests, strict=True)),
+        tuple(
+            made.get(step.index) or assess_step(folder, step, test)
+            for step, test in zip(steps, tests, strict=True)
+        ),
         tuple(codes.values()),
         provenance.tolerances,
         provenance=provenance,

@@ -1,11 +1,13 @@
 """Writes result.json and report.html. An earlier file that differs is kept, for it may have been signed."""
 
 import itertools
+from collections.abc import Iterable
 from pathlib import Path
 
 from analysis.errors import InputError
 from harness.assessment.result import Result
 from harness.assessment.run import assess_run
+from harness.assessment.step import Assessment
 from harness.storage.evidence.audit import Record
 from harness.storage.evidence.layout import MANIFEST, REPORT, RESULT
 from harness.storage.evidence.seals import sealed_report
@@ -53,7 +55,7 @@ def save(result: Result, folder: Path) -> Path:
     return folder / REPORT
 
 
-def write_results(folder: RunFolder) -> Result:
-    result = assess_run(folder)
+def write_results(folder: RunFolder, known: Iterable[Assessment] = ()) -> Result:
+    result = assess_run(folder, known=known)
     save(result, folder.path)
     return result

@@ -7,7 +7,7 @@ import click
 from analysis.errors import InputError
 from harness.benches.file import load_bench
 from harness.cli.output import finish, json_option, say
-from harness.cli.progress import run_progress
+from harness.cli.screen import run_screen
 from harness.runs.runner import execute
 from harness.runs.sequence_file import load_sequence
 from harness.runs.summary import check_lines
@@ -34,7 +34,7 @@ def command(out: Path | None, as_json: bool) -> None:
     sequence = load_sequence("ercot")
     devices, lines = [], []
     for name in DEVICES:
-        with run_progress(name) as reader:
+        with run_screen(name, virtual=True) as reader:
             run = execute(sequence, load_bench(bench, name), out / name, say, on_event=reader)
         verdict, checks = run.result.verdict, run.result.checks
         devices.append({"name": name, "verdict": verdict, "checks": checks, "report": run.report})

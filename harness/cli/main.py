@@ -24,6 +24,7 @@ COMMANDS = {
     "init": "Write a lab folder with a bench, a sequence and a test.",
     "bench": "Check a bench, make it safe, clear its latch, or serve a virtual one.",
     "run": "Run a sequence on a bench.",
+    "watch": "Show a run that is going on, from another terminal.",
     "schedule": "Run sequences at set times.",
     "analyze": "Extract the Jacobian from a run or from files, and judge it.",
     "step": "Measure and judge a recorded phase or magnitude jump.",

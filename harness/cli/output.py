@@ -46,16 +46,12 @@ def finish(
     raise click.exceptions.Exit(EXIT_STATUS[verdict])
 
 
-def progress_display(shown: bool = True) -> Progress:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    console = Console(stderr=True)
-    hidden = not (shown and console.is_terminal)
-    return Progress(*columns, TimeRemainingColumn(), console=console, transient=True, disable=hidden)
-
-
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float, float], None]]:
     """Yields a function to call with the work done and the total."""
-    with progress_display() as bar:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    console = Console(stderr=True)
+    hidden = not console.is_terminal
+    with Progress(*columns, TimeRemainingColumn(), console=console, transient=True, disable=hidden) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

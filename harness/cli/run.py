@@ -45,12 +45,13 @@ def command(
             say(remark)
         _show_plan(plans, as_json)
 
-    from harness.cli.progress import run_progress
+    from harness.cli.screen import run_screen
     from harness.runs.runner import execute
 
     out = out or new_run_path(Path("runs"), sequence.name)
     prompts = bool(definition.build().manual_instruments)
-    with run_progress(sequence.name, shown=not prompts) as reader, printing_to_stderr():
+    title, simulated = f"{definition.device_name}: {sequence.name}", bool(definition.file.virtual)
+    with printing_to_stderr(), run_screen(title, simulated, shown=not prompts) as reader:
         run = execute(sequence, definition, out, say, resume, reader)
     result, bench_time_s = run.result, run.folder.bench_time_s()
     steps = [

@@ -17,13 +17,14 @@ from harness.benches.file import BenchDefinition
 from harness.benches.opening import OpenBench, open_bench
 from harness.runs.plan import check_active_range, plan_steps
 from harness.runs.sequence_file import Sequence
+from harness.runs.status import RunStatus, followed
 from harness.runs.steps import run_steps
 from harness.storage.journal import now
 from harness.storage.json_text import to_json
 from harness.storage.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
 from instruments.roles import any_virtual
 from sequences.live.power_up import identify, off_if_refused
-from sequences.live.run_events import Emit, delivering
+from sequences.live.run_events import Emit
 
 LIBRARIES = ("gridbench", "numpy", "scipy", "h5py", "nidaqmx", "pyvisa")
 # For the journal, the results and the report.
@@ -90,8 +91,11 @@ def execute(
                 folder = RunFolder.create(out, manifest, definition.inputs | sequence.inputs)
             folder.begin_session(identities=identities, versions=_versions())
             started = True
-            with delivering(on_event, say) as emit:
-                run_steps(opened, folder, to_do, say, emit)
+            status = RunStatus(
+                title=f"{definition.device_name}: {sequence.name}", virtual=folder.provenance.virtual
+            )
+            with followed(out, status, on_event, say) as emit:
+                assessed = run_steps(opened, folder, to_do, say, emit)
     except BaseException:
         if folder and started and folder.journal.exists():
             # What was finished is still worth a report. Nothing that goes wrong here may hide the fault.
@@ -100,7 +104,7 @@ def execute(
             with suppress(OSError):
                 say(f"The run was cut short. To continue it, add: --out {out} --resume")
         raise
-    return Run(folder, write_results(folder))
+    return Run(folder, write_results(folder, assessed))
 
 
 def _require_space(out: Path, needed_bytes: int) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from analysis.judging.checks import overall
-from harness.assessment import assess_step
+from harness.assessment import Assessment, assess_step
 from harness.benches.live import describe, live
 from harness.benches.opening import OpenBench
 from harness.runs.plan import StepPlan
@@ -18,7 +18,7 @@ from sequences.live.dispatch import Dispatcher, DispatchNotReached
 from sequences.live.low_voltage import check_at_low_voltage
 from sequences.live.power_up import connect_device, reconnect_device, wind_down
 from sequences.live.rig import LiveRig
-from sequences.live.run_events import Emit, Progress, StepEnded, StepStarted, unheard
+from sequences.live.run_events import Emit, Progress, StepEnded, StepStarted
 from sequences.live.session import Session
 
 
@@ -28,7 +28,8 @@ def run_steps(
     to_do: Mapping[int, StepPlan],
     say: Callable[[str], None],
     emit: Emit,
-) -> None:
+) -> list[Assessment]:
+    """Returns the assessment of each step that was done."""
     recorder = FolderRecorder()
     done_s, total_s = 0.0, sum(plan.bench_time_s for plan in to_do.values())
     with live(opened, recorder, say, folder.journal, emit) as session:
@@ -45,6 +46,7 @@ def run_steps(
                     say(f"{ended.name}: {reason}")
                 break
         wind_down(session, steps.dispatcher)
+    return steps.assessed
 
 
 def _progress(session: Session, done_s: float, step_s: float, total_s: float) -> Callable[[Block], None]:
@@ -64,6 +66,7 @@ class _Steps:
     ) -> None:
         self._session, self.dispatcher = session, dispatcher
         self._folder, self._recorder, self._say = folder, recorder, say
+        self.assessed: list[Assessment] = []
 
     def run(self, index: int, plan: StepPlan) -> StepEnded:
         """Whatever it raises has set off the shutdown."""
@@ -85,10 +88,14 @@ class _Steps:
             raise
         if record.device_failure:
             self._say(f"{name}: {record.device_failure}")
-        if plan.step.on_failure != "stop" and session.supervisor.emit is unheard:
-            return StepEnded(index, name, None)  # Nothing needs the verdict before the bench is off.
         self.dispatcher.quieten()
-        checks = assess_step(folder, record).checks
+        # The analysis of long captures is no hang, as long as it ends in time.
+        with (
+            session.supervisor.watching(time_limit(session, name, plan.bench_time_s)),
+            session.supervisor.working(),
+        ):
+            self.assessed.append(assess_step(folder, record))
+        checks = self.assessed[-1].checks
         return StepEnded(index, name, overall(checks), checks)
 
     def _carry_out(self, index: int, plan: StepPlan) -> StepRecord:
