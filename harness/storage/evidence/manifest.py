@@ -61,12 +61,16 @@ class Manifest(Settings):
 
 
 def read_manifest(folder: Path) -> Manifest:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, not a run folder. Give the folder that holds {MANIFEST}")
     try:
         stored = json.loads((folder / MANIFEST).read_bytes())
         version = int(stored["format_version"])
     except FileNotFoundError:
         raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}") from None
-    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+    except OSError as error:
+        raise InputError(f"{folder / MANIFEST} cannot be read: {error.strerror}") from error
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{folder / MANIFEST} is damaged: {error}") from error
     if version > FORMAT_VERSION:
         raise InputError(f"{folder}: format {version} needs a newer gridbench")

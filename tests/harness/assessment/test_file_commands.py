@@ -105,6 +105,8 @@ def test_a_user_s_code_is_judged_and_its_text_stays_text(cli, jump):
         (["analyze", "SCAN", *BASES, "--f0", "nan"], "--f0 must be a positive number"),
         (["analyze", "absent.csv", *BASES], "absent.csv"),
         (["analyze", "."], "not a run folder"),
+        (["export", "JUMP"], "is a file, not a run folder"),
+        (["verify", "JUMP"], "is a file, not a run folder"),
         (["analyze", "SCAN", *BASES, "--tones", "2;x"], "--tones"),
         (["analyze", "SCAN", *BASES, "--code", "nerc"], "aemo, entsoe, ercot, miso"),
         (["analyze", "SCAN", *BASES, "--impedance-in-data", "code"], "needs --code"),
