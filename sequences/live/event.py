@@ -26,11 +26,12 @@ from sequences.live.pole_slip import SlipWatch
 from sequences.live.power_up import disconnect_device, stop_device
 from sequences.live.run_events import LimitsChanged
 from sequences.live.session import Session
+from sequences.live.setpoints import gentle_return
 
 POLL_S = 0.2
 # On top of the event's duration: for a capture's lead-in, and the output's queue.
 LEAD_S = 3.0
-# On top of its recovery: for the source's fade back to nominal, and a disconnection.
+# On top of the return to nominal and the recovery: for the output's queue, and a disconnection.
 CLOSING_S = 15.0
 # The device has recovered once it has kept the ordinary limits and its power for this many windows.
 RECOVERED_WINDOWS = 5
@@ -118,7 +119,8 @@ class LiveEvent:
     def _end(self) -> None:
         session = self._session
         session.finish_fade()
-        self._deadline_s = session.bench_time_s + self._times.recovery_s + CLOSING_S
+        return_s = gentle_return(session.facts.limits, session.stimulus).fade_s
+        self._deadline_s = session.bench_time_s + return_s + self._times.recovery_s + CLOSING_S
         self._dispatcher.quieten()
         self.look(self._await_recovery())
         if not session.watch.device_connected:

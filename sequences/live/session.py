@@ -21,7 +21,7 @@ from instruments.roles import Stream
 from sequences.live.bench import Bench
 from sequences.live.limit_watch import LimitWatch, window_samples
 from sequences.live.pump import Pump
-from sequences.live.setpoints import SHORTEST_FADE_S, check_held, check_stimulus
+from sequences.live.setpoints import SHORTEST_FADE_S, check_held, check_stimulus, gentle_return
 from sequences.live.supervisor import Supervisor
 from sequences.live.timing import Timing
 from sequences.procedure import LONGEST_CAPTURE_S, LONGEST_LEAD_IN_S, BenchFacts, Capture
@@ -97,8 +97,7 @@ class Session:
         """After a step, which may have left anything playing. A program returns by itself."""
         if self.stimulus is not NOMINAL:
             self._asked_until = 0
-            # Slowly enough to stay a small change of frequency.
-            self.play(Stimulus(fade_s=max(abs(self.stimulus.angle_rad) * 2, NOMINAL.fade_s)))
+            self.play(gentle_return(self.facts.limits, self.stimulus))
             self.stimulus = NOMINAL
 
     def _admit(self, stimulus: Playable, lead_in: int = 0) -> Playable:

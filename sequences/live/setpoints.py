@@ -19,8 +19,10 @@ from sequences.procedure import LONGEST_CAPTURE_S, BenchFacts
 DC_CLEARANCE_HZ = 5.0
 # A quicker fade is a jump in all but name.
 SHORTEST_FADE_S = 0.02
-# A slower change of magnitude is no jump. The default fade can then undo a dip to 0.5 pu.
+# A slower change of magnitude is no jump.
 MAGNITUDE_RAMP_PERCENT_PER_S = 300.0
+# The most by which a return to nominal shifts the frequency.
+RETURN_SHIFT_HZ = 0.125
 # The share by which a stimulus may outlast the time that was asked for.
 MOST_OVERRUN = 0.05
 
@@ -52,6 +54,15 @@ def check_stimulus(facts: BenchFacts, stimulus: Playable, before: Stimulus) -> N
         _check_program(facts, [replace(last, start_s=-math.inf), *stages[:-1]], stages[-1].start_s)
     else:
         _check_playback(facts, stimulus, last)
+
+
+def gentle_return(limits: Limits, before: Stimulus) -> Stimulus:
+    """The way back to nominal, as a slow ramp, which even a bench that allows no jump allows."""
+    magnitude_s = 100 * abs(before.voltage_pu - 1) / MAGNITUDE_RAMP_PERCENT_PER_S
+    # At its steepest, a raised cosine shifts the frequency by angle / (4 fade).
+    shift_hz = min(RETURN_SHIFT_HZ, limits.frequency_deviation_hz / 2)
+    angle_s = abs(before.angle_rad) / (4 * shift_hz)
+    return Stimulus(fade_s=max(Stimulus().fade_s, 2 * SHORTEST_FADE_S + magnitude_s, angle_s))
 
 
 def check_held(stimulus: Stimulus, asked_s: float, held_s: float) -> None:

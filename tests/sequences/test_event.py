@@ -245,3 +245,11 @@ def test_references_dispatch_and_impedance_are_checked_and_journalled(rig_for):
         assert rig.grid_impedance_pu().imag == pytest.approx(0.0197, abs=0.01)
     events = ["event began", "references set", "event ended", "dispatched", "impedance switched"]
     assert [line["event"] for line in journal] == events
+
+
+def test_an_event_may_end_on_a_slow_sag_that_no_jump_could_undo(rig_for):
+    opening, _, _ = rig_for(GRANT | {"magnitude_jump_percent": 10.0}, p_pu=0.0, kind="controller")
+    with opening as rig:
+        with rig.event():
+            rig.play(Stimulus(voltage_pu=0.2, fade_s=0.4))
+        assert rig.device_failure is None

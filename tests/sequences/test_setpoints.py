@@ -17,7 +17,7 @@ from analysis.stimuli.repertoire import EVERYTHING, STIMULI_ONLY, Repertoire
 from analysis.stimuli.stimulus import Stimulus, Tones
 from instruments.limits import Limits
 from instruments.rt_box.model import REPERTOIRES
-from sequences.live.setpoints import check_dispatch, check_stimulus
+from sequences.live.setpoints import check_dispatch, check_stimulus, gentle_return
 from sequences.procedure import BenchFacts
 
 FACTS = BenchFacts(
@@ -182,3 +182,11 @@ def test_a_program_within_the_limits_is_admitted(segments):
 def test_what_the_output_cannot_play_is_refused(repertoire, segments, message):
     with pytest.raises(InputError, match=message):
         check_stimulus(replace(FACTS, repertoire=repertoire), Program(segments), Stimulus())
+
+
+@given(st.floats(0, 1.15), st.floats(-10, 10), st.floats(0.01, 10))
+def test_the_return_to_nominal_is_never_refused(voltage_pu, angle_rad, deviation_hz):
+    limits = Limits(phase_jump_deg=0, magnitude_jump_percent=0, frequency_deviation_hz=deviation_hz)
+    facts = BenchFacts(Rating(f0_hz=60, s_base_va=3e4, v_base_v=400), limits, SensorTolerances(), 1e4)
+    before = Stimulus(voltage_pu, angle_rad)
+    check_stimulus(facts, gentle_return(limits, before), before)
