@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
 
 from analysis.arrays import Floats
 from analysis.frequency.response import Response
@@ -15,6 +17,19 @@ from analysis.reading import Reading
 from analysis.signals.recording import Recording, SensorTolerances
 from sequences.section import Part, Plot, Table, number, warnings
 
+Item = TypeVar("Item")
+
+
+def _require_all(given: Iterable[Item], wanted: type[Item], what: str) -> list[Item]:
+    """A mistake in a lab's own assessment then spoils its step, and not later the whole report."""
+    if isinstance(given, wanted) or not isinstance(given, Iterable):
+        raise TypeError(f"{what}: give a list, not one {type(given).__name__}")
+    items = list(given)
+    for item in items:
+        if not isinstance(item, wanted):
+            raise TypeError(f"{what}: {item!r:.40} is no {wanted.__name__}")
+    return items
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -23,6 +38,10 @@ class Figure:
     title: str
     reading: Reading
     unit: str
+
+    def __post_init__(self) -> None:
+        _require_all([self.title, self.unit], str, "a Figure's title and unit")
+        _require_all([self.reading], Reading, "a Figure's reading")
 
     def to_dict(self) -> dict[str, Any]:
         reading = self.reading
@@ -70,6 +89,8 @@ class Evidence(Generic[AnyRequirement]):
         reading, requirement = figure.reading, self.requirement
         verdict = verdict_within(reading, at_least, at_most)
         reason = f"{figure}, against {' and '.join(wanted)}"
+        if verdict == "pass" and (reading.low == math.inf or reading.high == -math.inf):
+            verdict = "inconclusive"  # No measurement gives that, but a division by zero does.
         if verdict == "inconclusive":
             reason += f": its interval is {figure.shown(reading.low)} to {figure.shown(reading.high)}"
         return Check(
@@ -79,7 +100,7 @@ class Evidence(Generic[AnyRequirement]):
             "inconclusive" if doubts else verdict,
             margin_db=None,
             worst_hz=None,
-            reason="; ".join([*doubts, reason]),
+            reason="; ".join([*_require_all(doubts, str, "doubts"), reason]),
             quantity=figure.title,
             value=finite(reading.value),
             low=finite(reading.low),
@@ -113,8 +134,16 @@ class Findings:
         traces: Mapping[str, Floats] | None = None,
         doubts: Sequence[str] = (),
     ) -> None:
-        self.checks, self.plots, self.doubts = checks, plots, doubts
-        self.figures, self.traces = figures or {}, traces or {}
+        self.checks = _require_all(checks, Check, "checks")
+        self.plots = _require_all(plots, Plot, "plots")
+        self.doubts = _require_all(doubts, str, "doubts")
+        self.figures = dict(figures or {})
+        self.traces = {name: np.asarray(column) for name, column in (traces or {}).items()}
+        _require_all(self.figures.values(), Figure, "figures")
+        _require_all([*self.figures, *self.traces], str, "the names of figures and traces")
+        for name, column in self.traces.items():
+            if column.ndim != 1 or column.dtype.kind not in "biuf":
+                raise TypeError(f"the trace {name!r} is not one column of real numbers")
         if len({len(column) for column in self.traces.values()}) > 1:
             raise ValueError("the traces differ in length")
 

@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 MOST_NOTEBOOK_PLOTS = 12
 
 
+def _drawn_or_why_not(plot: Plot) -> Drawn | Text:
+    """The step's figures and doubts are shown all the same."""
+    try:
+        return drawn(plot)
+    except Exception as error:
+        return Text(f"the plot {plot.caption!r} cannot be drawn: {type(error).__name__}: {error}", "warning")
+
+
 def _sections(result: "Result") -> Iterator[list[Part | Drawn]]:
     everything = [step.findings for step in result.steps if step.findings]
     shown = Counter[tuple[str, str | None]]()
@@ -27,7 +35,7 @@ def _sections(result: "Result") -> Iterator[list[Part | Drawn]]:
                     "The plots of this step are not drawn. Its captures are in the run folder.", "note"
                 )
                 parts = [*(part for part in parts if not isinstance(part, Plot)), note]
-            yield [drawn(part) if isinstance(part, Plot) else part for part in parts]
+            yield [_drawn_or_why_not(part) if isinstance(part, Plot) else part for part in parts]
         except Exception as error:
             # A lab's own kind of test must not cost the run its report.
             yield [Text(f"this step cannot be shown: {type(error).__name__}: {error}", "warning")]

@@ -11,7 +11,7 @@ from harness.assessment.step import Assessment
 from harness.assessment.stored_tests import StoredTests, Test
 from harness.storage.capture_file import read_log
 from harness.storage.run_folder import RunFolder, StepRecord
-from sequences.findings import Evidence
+from sequences.findings import Evidence, Findings
 
 _NOT_JUDGED = {
     "not run": "the step was not run",
@@ -41,10 +41,12 @@ def assess_step(folder: RunFolder, step: StepRecord, test: Test | None = None) -
     if step.status == "done":
         try:
             findings = test.kind.assess(_evidence(folder, step, test))
+            if not isinstance(findings, Findings):
+                raise TypeError(f"assess returned {findings!r:.40}, and not Findings")
             checks = list(findings.checks)
         except (InputError, OSError) as error:
             problem = str(error)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             # One step's data must not cost the run its report, or stop a live bench.
             problem = f"the analysis failed: {type(error).__name__}: {error}"
     else:

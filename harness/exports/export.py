@@ -1,13 +1,16 @@
 """Writes a result's checks, figures, traces, scans and captures for other tools. Nothing is overwritten."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass, fields
 from datetime import UTC, datetime
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 
+from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.judging.checks import Check
 from harness.assessment import Assessment, Result
@@ -21,6 +24,8 @@ from harness.storage.json_text import plain
 from harness.storage.run_folder import file_name
 
 FORMATS = ("csv", "mat", "ztool", "comtrade")
+# MATLAB takes 63 characters, and a repeated name needs room for its number.
+_LONGEST_VARIABLE = 58
 
 # A path within the export's folder, and the file's content.
 Planned = tuple[str, Iterable[bytes]]
@@ -119,7 +124,18 @@ def _findings(
             rows = zip(*(values.tolist() for values in columns.values()), strict=True)
             yield f"{stem}.csv", [csv_text(list(columns), rows).encode()]
         if "mat" in formats:
-            yield f"{stem}.mat", [own_scan.matlab_bytes(columns | facts)]
+            yield f"{stem}.mat", [own_scan.matlab_bytes(_as_variables(columns, facts) | facts)]
+
+
+def _as_variables(columns: Mapping[str, Floats], facts: Collection[str]) -> dict[str, Floats]:
+    """Under names that MATLAB can load, and that nothing else in the file has."""
+    variables: dict[str, Floats] = {}
+    for name, column in columns.items():
+        stem = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"[^A-Za-z0-9_]", "_", name))[:_LONGEST_VARIABLE]
+        taken = {*variables, *facts, "conventions"}
+        candidates = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        variables[next(each for each in candidates if each not in taken)] = column
+    return variables
 
 
 def _captures(result: Result, step: Assessment, stem: str, omissions: list[str]) -> Iterator[Planned]:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 # A spreadsheet set to another language splits at semicolons, so a formula could start after one too.
 _FORMULA = re.compile(r"(^|;)(?=[ \"']*[=+\-@])")
@@ -14,8 +15,7 @@ def csv_text(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Numbers keep every digit."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(headings)
-    for row in rows:
+    for row in chain([headings], rows):
         writer.writerow(
             _FORMULA.sub(r"\1'", " ".join(cell.split())) if isinstance(cell, str) else cell for cell in row
         )

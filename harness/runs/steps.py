@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
+from analysis.errors import InputError
 from analysis.judging.checks import overall
 from harness.assessment import Assessment, assess_step
 from harness.benches.live import describe, live
@@ -20,6 +21,7 @@ from sequences.live.power_up import connect_device, reconnect_device, wind_down
 from sequences.live.rig import LiveRig
 from sequences.live.run_events import Emit, Progress, StepEnded, StepStarted
 from sequences.live.session import Session
+from sequences.procedure import Notes
 
 
 def run_steps(
@@ -116,6 +118,8 @@ class _Steps:
                 raise
             details = None
         rig.finish()
+        if not isinstance(details, Mapping | Notes | None):
+            raise InputError(f"{step.entry.name}: run returns a dictionary or None, not {details!r:.40}")
         files, took_s = recorder.whole_files(), session.bench_time_s - started_s
         with session.supervisor.working():  # the digest of a long capture takes a while
             return self._folder.finish_step(

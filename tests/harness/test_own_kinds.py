@@ -3,16 +3,22 @@
 import csv
 import math
 import shutil
+import sys
+from dataclasses import replace
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
 
 import harness
 from analysis.judging.checks import verdict_within
 from analysis.reading import Reading
-from harness import InputError, load_code
+from harness import Figure, Findings, InputError, load_code
+from harness.assessment import assess_step
+from harness.assessment.report import render_report
+from harness.assessment.stored_tests import StoredTests
 from harness.reports.plots import figure_of
 from harness.runs.sequence_file import load_sequence, sequence_from
 from sequences import kind as kinds
@@ -161,3 +167,50 @@ def test_a_long_curve_keeps_its_peaks():
     (line,) = figure_of(Plot("", [Panel("", "", [Curve("", np.arange(len(y)), y)])])).axes[0].lines
     assert (line.get_ydata().min(), line.get_ydata().max()) == (-3, 5)
     assert len(line.get_ydata()) <= 2000
+
+
+HALF = Figure("half", Reading.around(0.5, 0.01), "pu")
+
+
+def assessed_by(run, assess):
+    """The run's result, had its first step been assessed by this function."""
+    step = run.folder.steps()[0]
+    test = StoredTests(run.folder).of(step)
+    test = test._replace(kind=replace(test.kind, assess=assess))
+    return replace(run.result, steps=(assess_step(run.folder, step, test),))
+
+
+@pytest.mark.parametrize(
+    ("assess", "cause"),
+    [
+        (lambda e: None, "returned None"),
+        (lambda e: sys.exit(0), "SystemExit"),
+        (lambda e: Findings([True]), "True is no Check"),
+        (lambda e: Findings(e.judge(HALF, 0)), "give a list"),
+        (lambda e: Findings([e.judge(HALF, 0)], {"half": 0.5}), "0.5 is no Figure"),
+        (lambda e: Findings([e.judge(HALF, 0)], doubts="clipped"), "give a list"),
+        (lambda e: Findings([e.judge(HALF, 0)], traces={"z": [1j]}), "real numbers"),
+        (lambda e: Findings([e.judge(Figure("half", 0.5, "pu"), 0)]), "0.5 is no Reading"),
+        (lambda e: Findings([e.judge(Figure("gain", Reading.around(math.inf, 0), ""), 0)]), "inf"),
+    ],
+)
+def test_a_mistake_in_an_assessment_makes_its_step_inconclusive(run, assess, cause):
+    result = assessed_by(run, assess)
+    assert result.to_dict()["verdict"] == "inconclusive"
+    assert cause in result.checks[0].reason
+
+
+def test_a_bad_plot_leaves_the_doubts_in_the_report(run):
+    plot = Plot("uneven", [Panel("", "", [Curve("", np.zeros(2), np.zeros(3))])])
+    page = render_report(assessed_by(run, lambda e: Findings(plots=[plot], doubts=["a hot probe"])))
+    assert "cannot be drawn" in page
+    assert "hot probe" in page
+
+
+def test_every_trace_is_exported_whatever_its_name(run, tmp_path):
+    names = {"=1+1": "x_1_1", "_q": "x_q", "step": "step_2", "Δ P": "x__P", "θ P": "x__P_2"}
+    traces = {name: [float(number)] for number, name in enumerate(names)}
+    harness.export(assessed_by(run, lambda e: Findings(traces=traces)), tmp_path, ["csv", "mat"])
+    variables = scipy.io.loadmat(next(tmp_path.glob("001*.mat")))
+    assert [variables[name].item() for name in names.values()] == [0, 1, 2, 3, 4]
+    assert next(tmp_path.glob("001*.csv")).read_text(encoding="utf-8").startswith("'=1+1,_q,")
