@@ -97,11 +97,18 @@ def _named_after_file(part: Waveforms) -> Waveforms:
 
 
 def read_recording(
-    path: AnyPath | Sequence[AnyPath], options: ChannelOptions = AS_IT_IS, rating: Rating | None = None
+    path: AnyPath | Sequence[AnyPath],
+    options: ChannelOptions = AS_IT_IS,
+    rating: Rating | None = None,
+    *,
+    voltages_only: bool = False,
 ) -> Recording:
-    """Reads one experiment: a file, several files, or their folder. Channels in per unit need `rating`."""
+    """Reads one experiment: a file, several files, or their folder. Channels in per unit need `rating`.
+
+    With `voltages_only`, as for a playback, the file needs no currents, and the recording's are zero.
+    """
     with open_experiment(path, options) as tables:
-        table, selection = choose_table(tables, options, rating)
+        table, selection = choose_table(tables, options, rating, voltages_only)
         axis = find_time_axis(table, options)
         if axis is None:
             raise no_time(table)
@@ -140,9 +147,11 @@ def no_time(table: Waveforms) -> InputError:
 
 
 def choose_table(
-    tables: Sequence[Waveforms], options: ChannelOptions, rating: Rating | None
+    tables: Sequence[Waveforms], options: ChannelOptions, rating: Rating | None, voltages_only: bool
 ) -> tuple[Waveforms, Selection]:
-    usable = those_that_fit(tables, lambda table: (table, select_channels(table, options, rating)))
+    usable = those_that_fit(
+        tables, lambda table: (table, select_channels(table, options, rating, voltages_only))
+    )
     if len(usable) > 1:
         sets = "; ".join(listing(table, selection.columns.values()) for table, selection in usable)
         raise InputError(

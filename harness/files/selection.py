@@ -11,7 +11,7 @@ from analysis.errors import InputError
 from analysis.rating import Rating
 from harness.files import names
 from harness.files.options import PHASES, ChannelOptions
-from harness.files.roles import NOUNS, find_sets
+from harness.files.roles import NOUNS, find_set, find_sets
 from harness.files.waveforms import Waveforms
 
 
@@ -34,8 +34,10 @@ class Selection:
         }
 
 
-def select_channels(table: Waveforms, options: ChannelOptions, rating: Rating | None) -> Selection:
-    voltages, currents = find_sets(table, options)
+def select_channels(
+    table: Waveforms, options: ChannelOptions, rating: Rating | None, voltages_only: bool = False
+) -> Selection:
+    voltages, currents = (find_set(table, options, "v"), {}) if voltages_only else find_sets(table, options)
     columns = voltages | currents
     for column in columns.values():
         if len(roles := [role for role in columns if columns[role] == column]) > 1:
