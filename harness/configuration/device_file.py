@@ -23,13 +23,14 @@ from controllers.models.grid_support import GFL_SUPPORT
 from controllers.models.heavy_machine import HEAVY_VSM
 from controllers.models.oscillator import DVOC
 from controllers.models.outer_loops import with_outer_loops
+from controllers.models.storage import STORAGE
 from controllers.models.synchronous_machine import MACHINE
 from controllers.models.virtual_admittance import VIRTUAL_ADMITTANCE
 from controllers.models.virtual_machine import VSM
 from harness.configuration import builtin, toml_file
 
 Device = Model | GridFollowing
-_FORMING = (DROOP, VSM, HEAVY_VSM, DVOC, VIRTUAL_ADMITTANCE, DIRECT_VOLTAGE, MACHINE)
+_FORMING = (DROOP, VSM, HEAVY_VSM, DVOC, VIRTUAL_ADMITTANCE, DIRECT_VOLTAGE, MACHINE, STORAGE)
 MODELS: dict[str, Device] = {model.name: model for model in (*_FORMING, GFL, GFL_SUPPORT, GRID_FOLLOWING)}
 
 

@@ -1,0 +1,126 @@
+"""A battery inverter with inertia, droop and a current limit, which rides through faults.
+
+A voltage E at the angle delta drives a virtual R-L branch. The bridge makes the filter inductor carry that
+branch's current iv, scaled down to the limit. So the device is inductive in both sequences, in the limit too.
+
+    2H d(wi)/dt = share(V) Pref - P - dead_band(w - 1) / droop        w = wi + damping_s d(wi)/dt
+    dE/dt = voltage_gain (Vref - voltage_droop Q - V)
+    (xv / w0) d(iv)/dt = E - vo - (rv + j xv) iv                      il = iv min(1, limit / peak of |iv|)
+
+Three things keep it in step. P is the power that iv would carry with no limit, so it still grows with the
+angle in the limit. `share` takes the order back in a dip, where the grid cannot accept it. And E is held in a
+dip and in the limit, so that it does not wind up. V and Q are those of the terminals.
+"""
+
+import cmath
+import math
+from typing import Any
+
+from analysis.arrays import Floats
+from controllers.model import Model, current_slope
+from controllers.models import power_stage
+from controllers.models.blocks import clipped, named, past_dead_band
+from controllers.models.power_stage import drive, output_voltage
+
+PARAMETERS = {
+    **power_stage.PARAMETERS,
+    "rd_pu": 0.3,
+    "xc_pu": 0.1,
+    "rc_pu": 0.01,
+    "inertia_s": 3.0,  # H
+    "droop_pu": 0.05,  # of the frequency, for 1 pu of power
+    "dead_band_hz": 0.0,
+    "damping_s": 0.12,  # a lead, which damps the swing and adds no droop
+    "voltage_droop_pu": 0.05,
+    "voltage_gain_per_s": 8.0,
+    "emf_limit_pu": 1.2,
+    "tf_s": 0.01,  # filter of V and Q
+    "rv_pu": 0.05,  # the virtual branch
+    "xv_pu": 0.15,
+    "kpc": 1.0,
+    "current_limit_pu": 1.5,
+    "dip_below_pu": 0.9,  # 0 makes a device that takes no notice of a dip
+    "p_ref_pu": 0.5,
+    "v_ref_pu": 1.0,
+}
+# Below `dip_below_pu`, the order falls to zero over the first span, and E comes to a hold over the second.
+_ORDER_SPAN_PU, _HOLD_SPAN_PU = 0.4, 0.08
+# E moves no faster than for this error, so a short fault leaves it nearly where it was.
+_LARGEST_ERROR_PU = 0.04
+_LEAST_EMF_PU = 0.8
+_LIMITING_SCALE = 0.99
+# E closes on either bound with this time constant.
+_BOUND_S = 0.02
+# The peak of |iv| outlasts the ripple of an unbalanced fault, so that the limited current stays sinusoidal.
+_ATTACK_S, _RELEASE_S = 0.0005, 0.02
+
+
+def _share(v_pu: float, top_pu: float, span_pu: float) -> float:
+    """1 at and above `top_pu`, falling in a straight line to 0 over `span_pu`."""
+    return min(max(1 - (top_pu - v_pu) / span_pu, 0.0), 1.0)
+
+
+def _swing(x: Floats, surplus_pu: float, p: Any, dx: Floats) -> float:
+    """Returns the speed w. The droop acts on w, which the lead makes depend on the droop: solved here."""
+    lead = p.damping_s / (2 * p.inertia_s)
+    without_droop_pu = x[1] - 1 + lead * surplus_pu
+    droop_power_pu = past_dead_band(without_droop_pu, p.dead_band_hz / p.f0_hz) / (p.droop_pu + lead)
+    dx[1] = (surplus_pu - droop_power_pu) / (2 * p.inertia_s)
+    speed_pu: float = x[1] + p.damping_s * dx[1]
+    dx[0] = 2 * math.pi * p.f0_hz * (speed_pu - 1)
+    return speed_pu
+
+
+def _emf_slope(emf_pu: float, v_pu: float, q_pu: float, scale: float, p: Any) -> float:
+    error_pu = clipped(p.v_ref_pu - p.voltage_droop_pu * q_pu - v_pu, _LARGEST_ERROR_PU)
+    # In the limit E may still move the way that lowers the reactive current.
+    winds_up = scale < _LIMITING_SCALE and error_pu * q_pu > 0
+    slope = 0.0 if winds_up else p.voltage_gain_per_s * error_pu * _share(v_pu, p.dip_below_pu, _HOLD_SPAN_PU)
+    return float(min(max(slope, (_LEAST_EMF_PU - emf_pu) / _BOUND_S), (p.emf_limit_pu - emf_pu) / _BOUND_S))
+
+
+def equations(x: Floats, i: complex, p: Any, dx: Floats) -> complex:
+    turn = complex(math.cos(x[0]), math.sin(x[0]))
+    io = i * turn.conjugate()
+    vo = output_voltage(x, io, p)
+    terminal = vo - complex(p.rc_pu, p.xc_pu) * io
+    power = terminal * io.conjugate()
+    # Filtered as a vector, which leaves the positive sequence.
+    d_v = (terminal - complex(x[3], x[4])) / p.tf_s
+    dx[3], dx[4], dx[5] = d_v.real, d_v.imag, (power.imag - x[5]) / p.tf_s
+    v_pu = math.sqrt(x[3] ** 2 + x[4] ** 2)
+
+    iv, il = complex(x[6], x[7]), complex(x[9], x[10])
+    d_iv = current_slope(x[2] - vo, iv, complex(p.rv_pu, p.xv_pu), p.f0_hz)
+    size_pu = math.sqrt(x[6] ** 2 + x[7] ** 2)
+    # |iv| over the limit, and its peak. Both rest at 1 in normal running.
+    overload = max(size_pu / p.current_limit_pu, 1.0)
+    is_at_new_peak = overload > max(x[8], 1.0)
+    dx[6], dx[7] = d_iv.real, d_iv.imag
+    dx[8] = (overload - x[8]) / (_ATTACK_S if is_at_new_peak else _RELEASE_S)
+    scale = 1 / max(overload, x[8])
+
+    unlimited_p_pu = power.real + (1 - scale) * (vo * iv.conjugate()).real
+    order_pu = _share(v_pu, p.dip_below_pu, _ORDER_SPAN_PU) * p.p_ref_pu
+    speed_pu = _swing(x, order_pu - unlimited_p_pu, p, dx)
+    dx[2] = _emf_slope(x[2], v_pu, x[5], scale, p)
+
+    if is_at_new_peak:
+        # At the limit, the reference can only turn.
+        d_iv -= iv * max((d_iv * iv.conjugate()).real, 0.0) / size_pu**2
+    across_filter = (
+        complex(p.rf_pu, speed_pu * p.xf_pu) * il + p.xf_pu / (2 * math.pi * p.f0_hz) * scale * d_iv
+    )
+    drive(x, vo + across_filter + p.kpc * (scale * iv - il), io, speed_pu, p, dx)
+    return vo * turn
+
+
+def initial(v: complex, p: Any) -> list[float]:
+    v_pu = abs(v)
+    control = [cmath.phase(v), 1, v_pu * (1 - p.xv_pu * p.bc_pu), v_pu, 0, 0, 0, p.bc_pu * v_pu, 1]
+    return [*control, *power_stage.at_no_load(v_pu, p)]
+
+
+STATES = ("delta", "omega", "E", "V_d", "V_q", "Q", "iv_d", "iv_q", "overload", *power_stage.STATES)
+POSITIVE = ("xf_pu", "bc_pu", "tf_s", "xv_pu", "inertia_s", "droop_pu", "current_limit_pu", "emf_limit_pu")
+STORAGE = Model("storage", STATES, named(PARAMETERS), equations, initial, POSITIVE, ("dead_band_hz",))
