@@ -1,10 +1,12 @@
 """Writes a capture as a COMTRADE 2013 record of single-precision samples."""
 
+import math
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 import numpy as np
 
+from analysis.judging.checks import finite
 from analysis.signals.recording import CHANNELS, Recording
 from harness.files.comtrade_record import NOTES_PREFIX, HeaderNotes
 from harness.files.waveforms import BLOCK_ROWS
@@ -12,6 +14,7 @@ from harness.storage.capture_file import StoredSamples
 from harness.storage.json_text import CONVENTIONS
 from harness.storage.run_folder import file_name
 
+_LARGEST_SAMPLE = 3.4e38
 _ROW = np.dtype([("number", "<u4"), ("stamp", "<u4"), ("analog", "<f4", (len(CHANNELS),))])
 
 
@@ -22,7 +25,9 @@ def comtrade_files(
     samples, rate_hz = recording.samples, recording.sample_rate_hz
     # With the capture's own gains, its raw samples carry over to the last bit.
     gains = samples.scale if isinstance(samples, StoredSamples) else np.ones(len(CHANNELS))
-    ranges = np.abs(np.array(recording.full_scale or [3.4e38] * len(CHANNELS)) / gains)
+    # A channel that never clips, such as an RT Box's, has an infinite full scale.
+    full_scale = recording.full_scale or (math.inf,) * len(CHANNELS)
+    ranges = np.minimum(np.abs(np.array(full_scale) / gains), _LARGEST_SAMPLE)
     lines = [f"{file_name(station)},gridbench,2013", f"{len(CHANNELS)},{len(CHANNELS)}A,0D"]
     for k, name in enumerate(CHANNELS):
         unit = "V" if name[0] == "v" else "A"
@@ -41,7 +46,7 @@ def comtrade_files(
     ]
     lines += ["0,0", "F,0", ""]
     notes = HeaderNotes(
-        start_s=recording.start_s, full_scale=recording.full_scale, labels=dict(recording.labels)
+        start_s=recording.start_s, full_scale=tuple(map(finite, full_scale)), labels=dict(recording.labels)
     )
 
     def data() -> Iterator[bytes]:

@@ -149,5 +149,9 @@ def _captures(result: Result, step: Assessment, stem: str, omissions: list[str])
         except InputError as error:
             omissions.append(str(error))
             continue
+        if recording.extras:
+            omissions.append(
+                f"{step.name}: the extra inputs stay in {path.name}: {', '.join(recording.extras)}"
+            )
         for suffix, content in comtrade_files(recording, station, result.rating.f0_hz, started).items():
             yield f"{stem}/{file_name(path.stem)}{suffix}", content

@@ -39,7 +39,7 @@ class HeaderNotes(Settings):
 
     format_version: int = NOTES_VERSION
     start_s: float = 0.0
-    full_scale: tuple[float, ...] | None = None
+    full_scale: tuple[float | None, ...] | None = None
     labels: dict[str, Any] = Field(default_factory=dict)
 
 

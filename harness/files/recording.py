@@ -134,8 +134,8 @@ def read_recording(
         labels["derived"] = {kind: listing(table, columns) for kind, columns in selection.indirect.items()}
         samples = _Mixed(measured, selection.mixing)
         return Recording(name, rate_hz, samples, start_s=clock.start_s, labels=labels, channels=used)
-    ranges = abs(selection.factors * [channel.full_scale or 0 for channel in channels])
-    full_scale = tuple(ranges.tolist()) if ranges.all() else None
+    ranges = abs(selection.factors * [channel.full_scale or np.inf for channel in channels])
+    full_scale = tuple(ranges.tolist()) if np.isfinite(ranges).any() else None
     return Recording(name, rate_hz, measured, tuple(skew_s.tolist()), full_scale, clock.start_s, labels, used)
 
 

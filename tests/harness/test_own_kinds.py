@@ -68,6 +68,13 @@ def test_its_plot_figures_and_traces_reach_the_report_and_the_export(run, tmp_pa
         assert [float(row["value"]) for row in rows] == [check.value for check in run.result.checks]
 
 
+def test_captures_that_never_clip_are_exported_and_read_back(run, tmp_path):
+    first = next(path for path in harness.export(run.result, tmp_path).files if path.suffix == ".cfg")
+    exported, (stored,) = harness.read_recording(first), run.folder.steps()[0].recordings()
+    assert (set(stored.full_scale), exported.full_scale) == ({math.inf}, None)
+    assert exported.samples[:] == pytest.approx(stored.samples[:])
+
+
 def test_a_run_folder_s_code_runs_only_when_it_is_trusted(run, cli, monkeypatch):
     monkeypatch.setattr(kinds, "_loaded", {})
     assert cli("verify", run.folder.path).status == 0
