@@ -253,3 +253,13 @@ def test_an_event_may_end_on_a_slow_sag_that_no_jump_could_undo(rig_for):
         with rig.event():
             rig.play(Stimulus(voltage_pu=0.2, fade_s=0.4))
         assert rig.device_failure is None
+
+
+def test_a_manual_device_s_trip_shows_as_no_recovery(rig_for, monkeypatch):
+    opening, stand_ins, _ = rig_for(needs={"recovery_s": 1.0}, protection=TRIPS_IN_A_DIP)
+    with opening as rig, monkeypatch.context() as patch:
+        patch.setattr(rig.instrument("device")._driver, "needs_operator", True)
+        with rig.event():
+            rig.play(dip(0.5))
+        assert "did not recover" in rig.device_failure
+        assert is_disconnected(stand_ins)
