@@ -122,6 +122,10 @@ def find_harmonics(baseband: Baseband, expected_hz: Floats) -> Harmonics | None:
     noise_pu = np.quantile(noise[: int(baseband.bandwidth_hz * duration_s)], 0.75) / len(voltage)
 
     sizes_pu = np.linalg.norm(phasors, axis=1)
+    if baseband.trend_order:
+        # The grid's wander is noise too, for the part of a harmonic that is on the angle.
+        on_angle = abs(phasors[:, 1]) / (sizes_pu + NOISE_FLOOR_PU)
+        noise_pu = np.hypot(noise_pu, on_angle * np.sqrt(baseband.wander.variance(lines_hz) / len(voltage)))
     to_mains_hz = abs(lines_hz - baseband.frame_hz * np.round(lines_hz / baseband.frame_hz))
     envelope_pu = np.maximum(
         np.maximum.accumulate(sizes_pu * orders) / orders, np.maximum.accumulate(sizes_pu[::-1])[::-1]

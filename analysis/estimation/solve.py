@@ -89,13 +89,17 @@ def _named(groups: dict[float, Members], given_hz: Floats) -> dict[float, Member
     return named
 
 
-def _strong(groups: dict[float, Members]) -> set[float]:
-    """The tones that were surely set by someone, and are no by-product or line of the grid's."""
+def _strong(groups: dict[float, Members], solved_hz: set[float]) -> set[float]:
+    """The tones that were surely set by someone, and are no by-product or line of the grid's.
+
+    They are held against the tones that were solved, since one line of ripple can outweigh them all.
+    """
     sizes = {
         tone_hz: max(np.linalg.norm(experiment.phasors[index, :2]) for experiment, index in members)
         for tone_hz, members in groups.items()
     }
-    return {tone_hz for tone_hz, size in sizes.items() if size >= STRONG * max(sizes.values())}
+    largest = max(sizes[tone_hz] for tone_hz in solved_hz or sizes)
+    return {tone_hz for tone_hz, size in sizes.items() if size >= STRONG * largest}
 
 
 def _variants(
@@ -198,7 +202,8 @@ def combine(
     if solved and np.median([each.condition for each in solved.values()]) < GOOD_CONDITION:
         # A few tones in one direction are lost tones. They cast no doubt on the experiments.
         solved = {tone_hz: each for tone_hz, each in solved.items() if each.condition <= POOR_CONDITION}
-    notes = [*_lost_notes(groups, set(groups) if given_hz.size else _strong(groups), set(solved))]
+    wanted_hz = set(groups) if given_hz.size else _strong(groups, set(solved))
+    notes = [*_lost_notes(groups, wanted_hz, set(solved))]
     tones_hz = np.array(list(solved))
     solutions = with_unseen_distortion(tones_hz, list(solved.values()))
 

@@ -140,7 +140,7 @@ def _from_harmonics(recorded: Baseband, harmonics: broadband.Harmonics) -> Stead
         grid_hz,
         tones_hz,
         ratio * tones_hz,
-        harmonics.relative_tolerance * tones_hz,
+        (harmonics.relative_tolerance + abs(ratio - 1)) * tones_hz,
         harmonics.period_s,
         others_hz=NO_TONES,
         surplus_hz=ratio * harmonics.surplus_hz,

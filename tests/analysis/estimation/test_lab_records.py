@@ -7,6 +7,7 @@ import pytest
 
 from analysis.estimation import estimate_response
 from analysis.judging.verdict import judge_response
+from analysis.signals.frames import three_phases
 from analysis.signals.phase_sum import PhaseSums
 from analysis.signals.recording import SensorTolerances
 from controllers.linear.small_signal import linear_response
@@ -207,3 +208,14 @@ def test_a_piece_of_a_long_recording_continues_another_only_if_its_tones_do(rng,
     response, error, _ = estimated(recordings)
     assert (response.frequency_hz.tolist(), response.doubts) == (lab.ODD_TONES_HZ.tolist(), ())
     assert error < 0.005
+
+
+def test_one_line_that_outweighs_all_the_tones_refuses_nothing(rng):
+    recordings = multisine(rng, 4)
+    for each in recordings:
+        turns = 133 * np.arange(len(each.samples)) / each.sample_rate_hz
+        each.samples[:, :3] += three_phases(
+            0.03 * lab.rating_of(DROOP).peak_voltage_v * np.exp(2j * np.pi * turns)
+        )
+    response, error, _ = estimated(recordings)
+    assert (response.frequency_hz.tolist(), error < 0.01) == (lab.ODD_TONES_HZ.tolist(), True)
