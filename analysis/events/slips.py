@@ -1,0 +1,87 @@
+"""Pole slips, counted from the terminals.
+
+A device E behind a reactance X drives I = (E exp(j delta) - Vs) / jX into the source Vs. As delta passes 180
+degrees, the active current reverses while the device absorbs its largest reactive current. A current limit
+makes both smaller, and keeps their signs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from analysis.arrays import Complexes, Floats
+from analysis.events.cycles import PhasorTrack, positive
+from analysis.events.timing import spells
+from analysis.reading import Reading
+
+# With the grid's, it bounds the current of a slip on a weak grid.
+DEVICE_REACTANCE_PU = 0.3
+# With less voltage there is no angle to compare with.
+LEAST_SOURCE_PU = 0.15
+# In a swell, a device that is in step absorbs a large current too.
+SWELL_PU = 1.05
+# A slip absorbs clearly more than the dispatch does.
+BEYOND_DISPATCH_PU = 0.3
+
+
+class SlipSigns(NamedTuple):
+    """The active current goes from `reversal_pu` one way to as much the other, while this is absorbed."""
+
+    absorbing_pu: float
+    reversal_pu: float
+    # A jump can throw the current across in less time.
+    least_cycles: float
+
+
+SURE = SlipSigns(absorbing_pu=0.75, reversal_pu=0.5, least_cycles=3)
+# What a tight current limit, or a quick slip, leaves of them.
+_POSSIBLE = SlipSigns(absorbing_pu=0.6, reversal_pu=0.3, least_cycles=2)
+
+
+class Slips(NamedTuple):
+    number: Reading
+    # Of the first that is sure.
+    first_s: float | None
+
+
+def pole_slips(cycles: PhasorTrack, impedance_pu: complex, from_s: float, until_s: float = np.inf) -> Slips:
+    """`impedance_pu` lies between the source and the sensors."""
+    terminals, currents = positive(cycles.voltages), positive(cycles.currents)
+    sources = positive(cycles.behind(impedance_pu).voltages)
+    is_live = abs(sources) > LEAST_SOURCE_PU
+    if not is_live.any():
+        return Slips(Reading(0.0, 0.0, np.inf), None)
+    # Where the source is dead, it is taken to run on evenly.
+    source_rad = np.interp(cycles.time_s, cycles.time_s[is_live], np.unwrap(np.angle(sources[is_live])))
+    currents = currents * np.exp(-1j * source_rad)
+    reach_pu = abs(impedance_pu) + DEVICE_REACTANCE_PU
+    # An error in the impedance can make the source look high, but a slip lowers the terminals.
+    is_swell = (abs(sources) > SWELL_PU) & (abs(terminals) > 1)
+    counts = (cycles.time_s >= from_s) & (cycles.time_s <= until_s) & ~is_swell
+    # As they would be on a grid that lets 1 pu flow.
+    scaled = np.where(counts, currents * max(reach_pu, 1), 0)
+    dispatched_pu = currents.imag[0] + BEYOND_DISPATCH_PU
+    sure, possible = (_reversals(scaled, signs, dispatched_pu, cycles.lag) for signs in (SURE, _POSSIBLE))
+    # Only past 180 degrees can the drop across both reactances outweigh the source, however quick the slip.
+    turned = _half_turns(np.where(counts, abs(sources) + 1j * reach_pu * currents, 1), abs(currents))
+    sure = max(sure, turned, key=len)
+    count = Reading(len(sure), len(sure), max(len(sure), len(possible)))
+    return Slips(count, float(cycles.time_s[sure[0]]) if sure else None)
+
+
+def _reversals(currents: Complexes, signs: SlipSigns, dispatched_pu: float, lag: int) -> list[int]:
+    found = []
+    for spell in spells(currents.imag > max(signs.absorbing_pu, dispatched_pu)):
+        active_pu = currents.real[spell]
+        # n separate cycles span n - 1.
+        is_long = len(active_pu) > (signs.least_cycles - 1) * lag
+        if is_long and min(active_pu.max(), -active_pu.min()) > signs.reversal_pu:
+            found.append(spell.start + int(currents.imag[spell].argmax()))
+    return found
+
+
+def _half_turns(inner: Complexes, current_pu: Floats) -> list[int]:
+    """Where the device's inner voltage goes through 180 degrees from the source, and does not come back."""
+    angle_rad = np.unwrap(np.angle(np.where(current_pu > SURE.reversal_pu, inner, 1)))
+    turns = abs(np.round(angle_rad / (2 * np.pi)))
+    return [int(np.argmax(turns >= turn)) for turn in range(1, int(turns[-1]) + 1)]
