@@ -260,6 +260,6 @@ def test_a_manual_device_s_trip_shows_as_no_recovery(rig_for, monkeypatch):
     with opening as rig, monkeypatch.context() as patch:
         patch.setattr(rig.instrument("device")._driver, "needs_operator", True)
         with rig.event():
-            rig.play(dip(0.5))
+            rig.play(dip(0.0))
         assert "did not recover" in rig.device_failure
         assert is_disconnected(stand_ins)
