@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -134,9 +134,9 @@ class Findings:
         traces: Mapping[str, Floats] | None = None,
         doubts: Sequence[str] = (),
     ) -> None:
-        self.checks = _require_all(checks, Check, "checks")
         self.plots = _require_all(plots, Plot, "plots")
         self.doubts = _require_all(doubts, str, "doubts")
+        self.checks = [_doubted(check, self.doubts) for check in _require_all(checks, Check, "checks")]
         self.figures = dict(figures or {})
         self.traces = {name: np.asarray(column) for name, column in (traces or {}).items()}
         _require_all(self.figures.values(), Figure, "figures")
@@ -199,6 +199,13 @@ class Findings:
     def as_whole_result(self, name: str, kind: str) -> dict[str, Any] | None:
         """The keys that name it when it also stands at the top of result.json. None if it never does."""
         return {"kind": kind}
+
+
+def _doubted(check: Check, doubts: Sequence[str]) -> Check:
+    """What is in doubt does not pass, even if its check was made without that doubt."""
+    if check.verdict != "pass" or not doubts:
+        return check
+    return replace(check, verdict="inconclusive", reason="; ".join([*doubts, check.reason]))
 
 
 def _interval(figure: Figure) -> str:

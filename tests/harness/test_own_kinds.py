@@ -207,6 +207,11 @@ def test_a_mistake_in_an_assessment_makes_its_step_inconclusive(run, assess, cau
     assert cause in result.checks[0].reason
 
 
+def test_no_check_passes_beside_a_doubt(run):
+    result = assessed_by(run, lambda e: Findings([e.judge(HALF, 0), e.judge(HALF, 1)], doubts=["clipped"]))
+    assert [check.verdict for check in result.checks[:2]] == ["inconclusive", "fail"]
+
+
 def test_a_bad_plot_leaves_the_doubts_in_the_report(run):
     plot = Plot("uneven", [Panel("", "", [Curve("", np.zeros(2), np.zeros(3))])])
     page = render_report(assessed_by(run, lambda e: Findings(plots=[plot], doubts=["a hot probe"])))
