@@ -9,6 +9,8 @@ from pydantic import Field, SerializeAsAny, field_validator, model_validator
 from analysis.settings import Settings
 
 Element = Literal["P/theta", "Q/V"]
+# Read in the code itself, read in someone else's account of it, or not checked.
+Confirmed = Literal["first-hand", "second-hand", "no"]
 
 
 class Requirement(Settings):
@@ -22,6 +24,11 @@ class Requirement(Settings):
     kind: str = "step"
     id: str = ""
     clause: str = ""
+    # Where its figures were read, if not in the code's own `source`.
+    source: str = ""
+    confirmed: Confirmed | None = None
+    # The keys for which the code gives no number, so that the value is the file's own choice.
+    ours: tuple[str, ...] = ()
     p_pu: float = Field(ge=-2, le=2)
     q_pu: float = Field(0.0, ge=-2, le=2)
     # No short-circuit ratio means no test impedance.
@@ -36,6 +43,17 @@ class Requirement(Settings):
         if not set(keys) <= set(cls.listable):
             raise ValueError("leave this key out")
         return keys
+
+    @field_validator("ours")
+    @classmethod
+    def _are_keys(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [key for key in keys if key not in cls.model_fields or key in LABELS]:
+            raise ValueError(f"{unknown[0]!r} is not a key of this requirement's set-up or limits")
+        return keys
+
+    @property
+    def our_values(self) -> dict[str, object]:
+        return self.model_dump(mode="json", include=set(self.ours))
 
     @property
     def name(self) -> str:
@@ -78,7 +96,7 @@ class Requirement(Settings):
 
 
 # These name a requirement, and do not change what it asks.
-LABELS = frozenset({"id", "clause", "varied"})
+LABELS = frozenset({"id", "clause", "source", "confirmed", "ours", "varied"})
 _SHORT_NAMES = {"p_pu": "P", "q_pu": "Q", "scr": "SCR"}
 AnyRequirement = TypeVar("AnyRequirement", bound=Requirement)
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from analysis.judging.checks import Check, overall
-from analysis.judging.codes import Code, Requirement
+from analysis.judging.codes import Code, Confirmed, Requirement
 from harness.assessment.step import Assessment
 from sequences.findings import Prediction
 from sequences.kind import find_kind, kind_names
@@ -22,6 +23,34 @@ class Covered:
     @property
     def missing(self) -> list[str]:
         return [title for title, checks in self.checks.items() if not checks]
+
+    @property
+    def source(self) -> str:
+        return self.requirement.source or self.code.source
+
+    def left_out(self, check: Check) -> str | None:
+        """Why the step that this check stands for was not tested, if it was not."""
+        return next(
+            (step.not_tested for step in self.steps if step.not_tested and check in step.checks), None
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        requirement, made = self.requirement, [check for checks in self.checks.values() for check in checks]
+        is_tested = not all(map(self.left_out, made))
+        is_partial_pass = self.missing and overall(made) == "pass"
+        return {
+            "code": self.code.name,
+            "requirement": requirement.title(),
+            "clause": requirement.clause,
+            "source": self.source,
+            "confirmed": requirement.confirmed,
+            "ours": requirement.our_values,
+            "verdict": "not tested"
+            if not is_tested
+            else "inconclusive"
+            if is_partial_pass
+            else overall(made),
+        }
 
     @property
     def predicted(self) -> Prediction | None:
@@ -69,3 +98,13 @@ def gap(code: Code, covered: Sequence[Covered]) -> str | None:
     return (
         f"This covers only part of {code.name}: there is no {', and no '.join(missing)}." if missing else None
     )
+
+
+def resting_on(confirmed: Confirmed, covered: Sequence[Covered]) -> list[str]:
+    """The requirements that were judged, and whose figures are this well confirmed."""
+    return [
+        f"{each.code.name} {each.requirement.title()}"
+        for each in covered
+        if each.requirement.confirmed == confirmed
+        and any(not each.left_out(check) for checks in each.checks.values() for check in checks)
+    ]

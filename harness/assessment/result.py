@@ -11,7 +11,7 @@ from analysis.judging.checks import Check, Outcome, Verdict, overall
 from analysis.judging.codes import Code
 from analysis.rating import Rating
 from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
-from harness.assessment.coverage import Covered, coverage, gap
+from harness.assessment.coverage import Covered, coverage, gap, resting_on
 from harness.assessment.step import Assessment
 from harness.storage.evidence.seals import sealed_result
 from harness.storage.json_text import CONVENTIONS, plain
@@ -64,6 +64,27 @@ class Result:
     @property
     def verdict(self) -> Verdict | None:
         return overall(self.checks)
+
+    @property
+    def qualification(self) -> str:
+        """What has to follow the verdict wherever that stands alone, in brackets. Mostly nothing."""
+        if count := sum(bool(step.not_tested) for step in self.steps):
+            return f" ({count} of {len(self.steps)} steps not tested)"
+        if self.verdict == "pass" and resting_on("no", self.coverage):
+            return " (on unconfirmed limits)"
+        if self.verdict == "pass" and resting_on("second-hand", self.coverage):
+            return " (on limits known at second hand)"
+        return ""
+
+    @property
+    def headline(self) -> str:
+        return f"{self.verdict or 'not judged'}{self.qualification}"
+
+    @property
+    def unconfirmed(self) -> list[str]:
+        if not (titles := resting_on("no", self.coverage)):
+            return []
+        return [f"Not confirmed from any source, so compare them with the code itself: {'; '.join(titles)}."]
 
     @property
     def outcome(self) -> Outcome | None:
@@ -134,6 +155,7 @@ class Result:
             *virtual,
             *self.disagreements,
             *self.gaps,
+            *self.unconfirmed,
             *self.assumptions,
         ]
 
@@ -153,6 +175,7 @@ class Result:
             "gridbench": version("gridbench"),
             "conventions": CONVENTIONS,
             "verdict": self.verdict,
+            "headline": self.headline,
             "digest": self.digest,
             "changes": self.changes,
             "integrity": self.integrity,
@@ -162,6 +185,7 @@ class Result:
             "disagreements": self.disagreements,
             "gaps": self.gaps,
             "assumptions": self.assumptions,
+            "requirements": [each.to_dict() for each in self.coverage],
             "checks": self.checks,
             "rating": self.rating.model_dump(),
             "tolerances": self.tolerances.or_ordinary.model_dump() if self.tolerances else None,

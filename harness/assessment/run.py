@@ -15,6 +15,7 @@ from sequences.findings import Evidence, Findings
 
 _NOT_JUDGED = {
     "not run": "the step was not run",
+    "not tested": "not tested: {}",
     "fault": "the step did not finish: {}",
     "changed": "the step is not as it was recorded: {}",
 }

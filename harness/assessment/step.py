@@ -28,6 +28,16 @@ class Assessment:
     def verdict(self) -> Verdict | None:
         return overall(self.checks)
 
+    @property
+    def not_tested(self) -> str | None:
+        """Why the bench could not do it, or that the run ended before it."""
+        match self.record:
+            case StepRecord(status="not tested", error=reason):
+                return reason
+            case StepRecord(status="not run"):
+                return "the run ended before this step"
+        return None
+
     def findings_dict(self) -> dict[str, Any]:
         if self.findings is None:
             return {}

@@ -11,7 +11,7 @@ from harness.cli.output import finish, json_option, say, table
 from harness.cli.streams import printing_to_stderr
 from harness.runs.plan import StepPlan, plan_steps
 from harness.runs.sequence_file import load_sequence
-from harness.runs.summary import check_lines
+from harness.runs.summary import check_lines, plan_remarks
 from harness.storage.run_folder import new_run_path
 
 
@@ -62,18 +62,20 @@ def command(
     virtual = run.folder.provenance.virtual
     payload = {
         "verdict": result.verdict,
+        "headline": result.headline,
         "checks": result.checks,
         "steps": steps,
         "bench_time_s": bench_time_s,
     }
     where = "a VIRTUAL bench" if virtual else definition.name
+    headline = (result.verdict or "done").upper() + result.qualification
     finish(
         payload | {"virtual": virtual, "folder": out, "report": run.report},
         as_json,
         *filter(None, (step.findings.summary for step in result.steps if step.findings)),
         *check_lines(result.checks),
         *result.remarks,
-        f"{(result.verdict or 'done').upper()} after {bench_time_s:.1f} s on {where}. Report: {run.report}",
+        f"{headline} after {bench_time_s:.1f} s on {where}. Report: {run.report}",
         verdict=result.outcome,
     )
 
@@ -81,7 +83,8 @@ def command(
 def _show_plan(plans: list[StepPlan], as_json: bool) -> NoReturn:
     steps = [
         plan.step.entry.model_dump(include={"name", "kind", "p_pu", "q_pu"})
-        | {"status": "not run", "bench_time_s": plan.bench_time_s, "disk_bytes": plan.disk_bytes}
+        | {"status": "not tested" if plan.not_tested else "not run", "problem": plan.not_tested or None}
+        | {"bench_time_s": plan.bench_time_s, "disk_bytes": plan.disk_bytes}
         for plan in plans
     ]
     bench_time_s, disk_bytes = (
@@ -89,14 +92,18 @@ def _show_plan(plans: list[StepPlan], as_json: bool) -> NoReturn:
         sum(plan.disk_bytes for plan in plans),
     )
     rows = (
-        [entry.name, f"{entry.p_pu:g}", f"{entry.q_pu:g}", f"{plan.bench_time_s:.0f}"]
+        [entry.name, f"{entry.p_pu:g}", f"{entry.q_pu:g}", time]
         for plan in plans
-        for entry in [plan.step.entry]
+        for entry, time in [
+            (plan.step.entry, "not tested" if plan.not_tested else f"{plan.bench_time_s:.0f}")
+        ]
     )
+    which = "that is left " if any(plan.not_tested for plan in plans) else ""
     finish(
         {"steps": steps, "checks": [], "bench_time_s": bench_time_s, "disk_bytes": disk_bytes},
         as_json,
         table(["Step", "P, pu", "Q, pu", "Bench time, s"], rows),
-        f"Every setpoint is within the limits. Allow {bench_time_s:.0f} s of bench time and "
+        *plan_remarks(plans),
+        f"Every setpoint {which}is within the limits. Allow {bench_time_s:.0f} s of bench time and "
         f"{disk_bytes / 1e6:.0f} MB of disk; an adaptive scan usually needs less.",
     )

@@ -103,4 +103,5 @@ def _letters(name: str) -> str:
 
 
 def _asked(code: Code) -> list[dict[str, Any]]:
-    return [requirement.model_dump(exclude=set(LABELS)) for requirement in code.requirements]
+    """A copy that calls a limit confirmed differs too."""
+    return [requirement.model_dump(exclude=set(LABELS - {"confirmed"})) for requirement in code.requirements]

@@ -15,7 +15,7 @@ from harness.assessment import Result, write_results
 from harness.assessment.writing import REPORT
 from harness.benches.file import BenchDefinition
 from harness.benches.opening import OpenBench, open_bench
-from harness.runs.plan import check_active_range, plan_steps
+from harness.runs.plan import plan_steps, within_active_range
 from harness.runs.sequence_file import Sequence
 from harness.runs.status import RunStatus, followed
 from harness.runs.steps import run_steps
@@ -55,7 +55,8 @@ def execute(
     on_event: Emit | None = None,
 ) -> Run:
     """What can be refused is refused before the first connection, or else before anything is on."""
-    to_do = dict(enumerate(plan_steps(sequence, definition)))
+    plans = plan_steps(sequence, definition)
+    remaining = list(range(len(plans)))
     fingerprints = _fingerprints(sequence, definition)
     folder = None
     if resume:
@@ -64,12 +65,11 @@ def execute(
         for what, digest in fingerprints.items():
             if folder.manifest.fingerprints.get(what) != digest:
                 raise InputError(f"the {what} has changed since {out} was started, so it cannot be resumed")
-        to_do = {index: to_do[index] for index in remaining}
-        if not to_do and folder.was_shut_down():
+        if not remaining and folder.was_shut_down():
             return Run(folder, write_results(folder))
     else:
         refuse_if_used(out)
-    _require_space(out, sum(plan.disk_bytes for plan in to_do.values()) + SPARE_BYTES)
+    _require_space(out, sum(plans[index].disk_bytes for index in remaining) + SPARE_BYTES)
 
     started = False
     try:
@@ -78,10 +78,11 @@ def execute(
             with off_if_refused(opened.bench, say):
                 if folder and identities != folder.provenance.identities:
                     raise InputError(f"the instruments are not those that {out} was started with")
-                check_active_range(sequence.name, (plan.step for plan in to_do.values()), opened.bench)
+                plans = within_active_range(sequence, plans, opened.bench)
+            to_do = {index: plans[index] for index in remaining if not plans[index].not_tested}
             if folder is None:
                 provenance = _provenance(sequence, opened, identities)
-                entries = tuple(step.entry for step in sequence.steps)
+                entries = tuple(plan.step.entry for plan in plans)
                 manifest = Manifest(
                     provenance=provenance,
                     fingerprints=fingerprints,
@@ -127,7 +128,7 @@ def _fingerprints(sequence: Sequence, definition: BenchDefinition) -> dict[str, 
     steps = [(step.entry.model_dump(), step.on_failure) for step in sequence.steps]
     return {
         "bench": digest(definition.meaning(), definition.inputs),
-        "sequence": digest(steps, sequence.inputs),
+        "sequence": digest([sequence.is_campaign, steps], sequence.inputs),
     }
 
 

@@ -47,7 +47,9 @@ class StepKeys(Settings):
 
 class SequenceFile(Settings):
     description: str = ""
-    on_failure: OnFailure = "continue"
+    # Its steps run from mild to severe, and those that the bench cannot do are listed as not tested.
+    campaign: bool = False
+    on_failure: OnFailure | None = None
     steps: list[dict[str, Any]] = Field(min_length=1, max_length=MAX_STEPS)
 
 
@@ -56,12 +58,14 @@ class Step:
     entry: StepEntry
     procedure: Procedure[Any]
     requirement: Requirement | None
-    on_failure: OnFailure
+    # None until the plan has chosen one that suits the bench.
+    on_failure: OnFailure | None
 
 
 @dataclass
 class Sequence:
     name: str
+    is_campaign: bool = False
     steps: list[Step] = field(default_factory=list)
     # The files that it came from, by the names under which a run folder keeps them.
     inputs: dict[str, bytes] = field(default_factory=dict)
@@ -101,7 +105,7 @@ def load_sequence(name_or_path: str | Path, beside: Path = Path()) -> Sequence:
 def sequence_from(table: Mapping[str, Any], path: Path) -> Sequence:
     """`path` names the sequence, and is where its relative paths start."""
     file = toml_file.validate(SequenceFile, table, path)
-    sequence, names = Sequence(path.stem), Counter[str]()
+    sequence, names = Sequence(path.stem, file.campaign), Counter[str]()
     for number, step_table in enumerate(file.steps, 1):
         where = f"steps[{number}]"
         keys = toml_file.validate(StepKeys, step_table, path, where)

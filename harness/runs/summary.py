@@ -1,8 +1,9 @@
-"""Checks as lines of text, for a terminal and for pytest."""
+"""Plans and checks as lines of text, for a terminal and for pytest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from analysis.judging.checks import Check
+from harness.runs.plan import StepPlan
 
 
 def check_lines(checks: Iterable[Check]) -> list[str]:
@@ -14,4 +15,13 @@ def check_lines(checks: Iterable[Check]) -> list[str]:
         # The margin says all there is to say of a passed envelope.
         plain = check.domain == "frequency" and check.verdict == "pass"
         lines.append(f"{heading}{margin}{where}" + ("" if plain else f"; {check.reason}"))
+    return lines
+
+
+def plan_remarks(plans: Sequence[StepPlan]) -> list[str]:
+    lines = [f"Not tested: {plan.step.entry.name}: {plan.not_tested}." for plan in plans if plan.not_tested]
+    if lines:
+        lines.append(f"With {len(lines)} of {len(plans)} steps not tested, the verdict cannot be a pass.")
+    if any(plan.event and plan.step.on_failure == "stop" for plan in plans):
+        lines.append("The run stops at the first event that does not pass.")
     return lines

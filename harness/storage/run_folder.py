@@ -40,7 +40,7 @@ class StepRecord:
     index: int
     name: str
     kind: str
-    status: Literal["done", "changed", "fault", "not run"]
+    status: Literal["done", "changed", "fault", "not run", "not tested"]
     code: dict[str, Any] | None
     requirement: dict[str, Any] | None
     settings: dict[str, Any]  # the procedure's fields
@@ -196,13 +196,15 @@ class RunFolder:
                 raise InputError(
                     f"{self.path} cannot be resumed, since it is not as it was recorded: {change}"
                 )
-        return [step.index for step in self.steps(()) if step.status != "done"]
+        return [step.index for step in self.steps(()) if step.status not in ("done", "not tested")]
 
     def _record(self, index: int, event: Event | None, changes: Sequence[Change]) -> StepRecord:
         entry = self.manifest.steps[index]
         record = StepRecord(
             index, entry.name, entry.kind, "not run", entry.code, entry.requirement, entry.settings
         )
+        if entry.not_tested:
+            return replace(record, status="not tested", error=entry.not_tested)
         if event is None:
             return record
         if event["event"] != "step done":

@@ -41,6 +41,8 @@ class StepEntry(Settings):
     p_pu: float
     q_pu: float
     settings: dict[str, Any]
+    # Why the bench cannot do this step of a campaign.
+    not_tested: str = ""
 
 
 class OwnKind(Settings):
