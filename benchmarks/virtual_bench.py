@@ -49,8 +49,8 @@ def plant_alone():
     with plant.lock:
         plant.source_gain, plant.absorbs = 1.0, True
         plant.set_relay(True)
-        plant.set_running(True)
-        plant.set_references(0.5, 1.0)
+        plant.device.set_running(True)
+        plant.device.set_references(0.5, 1.0)
         return times_real_time(simulate) * (1 - 3 / len(blocks))
 
 

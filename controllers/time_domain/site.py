@@ -9,12 +9,12 @@ except that the second unit's references and current are on its own.
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from analysis.arrays import Complexes
 
-# A branch that opens takes the place of an arc: its current dies away with this time constant, whatever
-# the voltage across it. The other branches take that current over, so none of theirs has to jump.
+# When the grid or the load opens, its current dies away with this time constant, as in an arc. The other
+# branches take that current over, so none of theirs has to jump. A unit that stops has no current at once.
 ARC_S = 2e-3
 
 # "apart": not on the bus. "blocked": on the bus with its filter, but its bridge is blocked.
@@ -22,7 +22,7 @@ UnitState = Literal["apart", "blocked", "running"]
 
 
 class SiteCircuit(NamedTuple):
-    """How the site is switched for one block. Currents are continuous from one block to the next."""
+    """How the site is switched for one block."""
 
     # R + jX from the source to the bus, which may be zero. None if the breaker or the source is open.
     grid_pu: complex | None
@@ -50,6 +50,7 @@ class SiteUnit(Protocol):
         """News of a start or a stop command. The bridge follows `SiteCircuit.units`."""
 
 
+@runtime_checkable
 class Site(Protocol):
     @property
     def step_s(self) -> float: ...

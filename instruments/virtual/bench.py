@@ -13,7 +13,9 @@ from analysis.errors import InputError
 from analysis.rating import Rating
 from controllers.model import Model
 from controllers.time_domain.converter import Converter
-from controllers.time_domain.simulation import ModelConverter
+from controllers.time_domain.lone_site import LoneSite
+from controllers.time_domain.model_site import ModelSite
+from controllers.time_domain.site import Site
 from instruments.limits import Limits
 from instruments.virtual.daq_card import OVERFLOW, UNDERFLOW
 from instruments.virtual.daq_loader import daq_stand_in
@@ -73,13 +75,16 @@ class TrueState:
         return not (self.relay_closed or self.device_running or self.contactor_closed or self.output_level)
 
 
-def _converter(settings: VirtualSettings, rating: Rating, device: Model | Converter) -> Converter:
-    if not isinstance(device, Model):
+def _site(settings: VirtualSettings, rating: Rating, device: Model | Converter | Site) -> Site:
+    if isinstance(device, Site):
         return device
+    if not isinstance(device, Model):
+        return LoneSite(device, settings.stopped_susceptance_pu)
     step_rate_hz = settings.sample_rate_hz * math.ceil(_LEAST_STEP_RATE_HZ / settings.sample_rate_hz)
     if settings.is_compact_daq:
         step_rate_hz = DELTA_SIGMA_TOP_RATE_HZ
-    return ModelConverter(device.with_parameters(f0_hz=rating.f0_hz), 1 / step_rate_hz)
+    model = device.with_parameters(f0_hz=rating.f0_hz)
+    return ModelSite(model, 1 / step_rate_hz, settings.second_unit_share, settings.stopped_susceptance_pu)
 
 
 class VirtualBench:
@@ -92,7 +97,7 @@ class VirtualBench:
         self,
         settings: VirtualSettings,
         rating: Rating,
-        device: Model | Converter,
+        device: Model | Converter | Site,
         extras: Mapping[str, contextlib.AbstractContextManager[dict[str, Any]]] | None = None,
         *,
         limits: Limits | None = None,
@@ -100,7 +105,7 @@ class VirtualBench:
         self.settings = settings
         self.seeds = {"virtual_bench": settings.seed}
         self.instruments: Tables = {}
-        self.plant = Plant(settings, rating.f0_hz, _converter(settings, rating, device))
+        self.plant = Plant(settings, rating.f0_hz, _site(settings, rating, device))
         self.scpi: dict[str, ScpiStandIn] = {}
         self.daq: DaqStandIn | None = None
         self.modbus: ModbusGateway | None = None
@@ -118,7 +123,7 @@ class VirtualBench:
         with contextlib.ExitStack() as running:
             start = self._start_power if self.settings.kind == "power" else self._start_controller
             ports, advance = start(running)
-            reactive_kind = self.plant.converter.reactive_kind
+            reactive_kind = self.plant.device.reactive_kind
             self.instruments = instrument_tables(
                 self.settings, self._rating, self._limits, reactive_kind, ports
             )
@@ -145,7 +150,7 @@ class VirtualBench:
                 plant.time_s,
                 plant.relay_closed,
                 plant.relay_opened_monotonic_s,
-                plant.device_running,
+                plant.device.running,
                 plant.contactor_closed,
                 float(abs(outputs).max()),
                 tuple(sorted(plant.trips)),
@@ -170,7 +175,8 @@ class VirtualBench:
         with self.plant.lock:
             self.plant.cancel_calls()
             self.plant.trips.clear()
-            self.plant.protection.is_latched = False
+            for unit in self.plant.units:
+                unit.protection.is_latched = False
             self.plant.over_current, self.plant.unstable_since_s = False, None
             for stand_in in self.scpi.values():
                 stand_in.server.end_outage()

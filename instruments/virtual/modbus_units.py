@@ -49,13 +49,13 @@ class ConverterController:
     def __init__(self, plant: Plant, rating: Rating) -> None:
         self._plant, self._rating = plant, rating
         self._is_remote = True
-        by_voltage = plant.converter.reactive_kind == "voltage"
+        by_voltage = plant.device.reactive_kind == "voltage"
         self._reactive_base = rating.v_base_v if by_voltage else rating.s_base_va / 1000
         high, low = struct.unpack(">2H", struct.pack(">f", self._reactive_base * by_voltage))
         self._references = {10: 0, 11: 0, 12: low, 13: high}
 
     def image(self, table: str) -> dict[int, int]:
-        running, synchronised = self._plant.device_running, self._plant.synchronised
+        running, synchronised = self._plant.device.running, self._plant.device.synchronised
         if table == HOLDING:
             return {0: self._RUN * running | self._REMOTE * self._is_remote} | self._references
         state = 4 if synchronised else 3 if running else 1
@@ -66,12 +66,12 @@ class ConverterController:
         if (table, address, len(values)) == (HOLDING, 0, 1):
             self._is_remote = bool(values[0] & self._REMOTE)
             if self._is_remote:
-                self._plant.set_running(bool(values[0] & self._RUN))
+                self._plant.device.set_running(bool(values[0] & self._RUN))
         elif table == HOLDING and (address, len(values)) in ((10, 2), (12, 2), (10, 4)):
             self._references |= dict(enumerate(values, address))
             words = struct.pack(">4H", *(self._references[each] for each in (11, 10, 13, 12)))
             absorbed, reactive = struct.unpack(">if", words)
-            self._plant.set_references(
+            self._plant.device.set_references(
                 -10 * absorbed / self._rating.s_base_va, reactive / self._reactive_base
             )
         else:

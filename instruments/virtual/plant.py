@@ -1,6 +1,7 @@
 """The circuit behind the stand-ins, and the simulated clock.
 
-reference -> amplifier -> relay -> source impedance -> test impedance -> sensors -> contactor -> device
+reference -> amplifier -> relay -> source impedance -> test impedance -> grid breaker -> bus
+bus -> sensors -> contactor -> device. The load and the second unit are on the bus.
 """
 
 import math
@@ -12,8 +13,8 @@ import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.signals.frames import PHASE_AXES
-from controllers.time_domain.converter import Converter
-from instruments.virtual.protection import Protection
+from controllers.time_domain.site import Site, SiteBlock, SiteCircuit
+from instruments.virtual.plant_unit import PlantUnit
 from instruments.virtual.settings import VirtualSettings
 from instruments.virtual.signal_path import Amplifier, Sensors
 
@@ -23,6 +24,8 @@ _METER_CYCLES = 3
 _ABSORBING_PU = 0.05
 _DESTROYED_PU = 10.0
 _OVER_CURRENT_PU = 1.5
+# A load's least X over R, as that of a resistor's own winding.
+_LEAST_LOAD_X_OVER_R = 0.03
 
 
 def _phases(vector: Complexes) -> Floats:
@@ -30,13 +33,23 @@ def _phases(vector: Complexes) -> Floats:
     return phases
 
 
+def _each_signal(block: SiteBlock, change: Callable[[Complexes], Complexes]) -> SiteBlock:
+    return SiteBlock(
+        change(block.bus_pu), tuple(map(change, block.currents_pu)), change(block.grid_current_pu)
+    )
+
+
+def _clipped(vector: Complexes) -> Complexes:
+    parts: Floats = np.nan_to_num(vector.view(float)).clip(-_DESTROYED_PU, _DESTROYED_PU)
+    return parts.view(np.complex128)
+
+
 class Plant:
     """Per unit. Hold `lock` to read or change anything; it is notified when time has passed."""
 
-    def __init__(self, settings: VirtualSettings, f0_hz: float, converter: Converter) -> None:
+    def __init__(self, settings: VirtualSettings, f0_hz: float, site: Site) -> None:
         self.lock = threading.Condition()
-        self.converter = converter
-        self.step_s = converter.step_s
+        self._site, self.step_s = site, site.step_s
         self._settings, self._f0_hz = settings, f0_hz
         self._noise = np.random.default_rng([settings.seed, 0])
         self._steps_done = 0
@@ -53,15 +66,13 @@ class Plant:
         self._metered = np.zeros((3, round(_METER_CYCLES / f0_hz / self.step_s)))
 
         self.test_impedance_pu = 0j
+        self.breaker_closed = not settings.grid_breaker
+        self.load_pu = 0j  # the power that it takes at 1 pu
         self.contactor_closed = False
-        self.device_running = False
-        self.protection = Protection(settings.protection, self.step_s)
+        self.units = [PlantUnit(converter, settings, self.step_s) for converter in site.units]
+        self.device = self.units[0]
         self.over_current = False
         self.unstable_since_s: float | None = None
-        self.start_delay_s = settings.start_delay_s  # of live voltage, after the start command
-        self._connected = False
-        self._synchronising_s = 0.0
-        self.reset_references()
 
         self.reference_pu = np.zeros(3)  # the last value that the waveform output made
         self.steps_per_sample = 0
@@ -74,10 +85,6 @@ class Plant:
     @property
     def sample_rate_hz(self) -> float:
         return self.rate_for(self.steps_per_sample)
-
-    @property
-    def synchronised(self) -> bool:
-        return self._connected or (self.device_running and self._synchronising_s >= self.start_delay_s)
 
     def steps_for(self, sample_rate_hz: float) -> int:
         """As on a card, a sample rate is a whole division of a faster clock."""
@@ -103,19 +110,9 @@ class Plant:
 
     def set_contactor(self, closed: bool) -> None:
         self.contactor_closed = closed
-        self._connected &= closed
 
-    def set_running(self, running: bool) -> None:
-        running = running and not self.protection.is_latched
-        if running != self.device_running:
-            self.device_running, self._connected, self._synchronising_s = running, False, 0.0
-            self.converter.set_running(running)
-
-    def set_references(self, p_pu: float, reactive_pu: float) -> None:
-        self.converter.set_references(p_pu, reactive_pu)
-
-    def reset_references(self) -> None:
-        self.set_references(0.0, 1.0 if self.converter.reactive_kind == "voltage" else 0.0)
+    def set_breaker(self, closed: bool) -> None:
+        self.breaker_closed = closed
 
     def source_rms_pu(self, phase: int) -> float:
         return float(np.sqrt(np.mean(self._metered[phase] ** 2)))
@@ -131,58 +128,59 @@ class Plant:
         """Takes samples of the three references and gives those of the six sensors, a row for each."""
         self.reference_pu = reference_pu[:, -1].copy()
         source, zero_sequence = self._amplifier.amplify(self.source_gain * reference_pu)
+        return self._sensors.sample(self.step(source, zero_sequence))
+
+    def step(self, source: Complexes, zero_sequence: Floats) -> Floats:
+        """Takes the source's voltage at each step, and gives the six true signals at the sensors."""
         if not self.relay_closed:
-            source[:], zero_sequence[:] = 0, 0
-        voltage, current = self._terminals(source)
-        signals = np.vstack([_phases(voltage) + zero_sequence, _phases(current)])
+            source, zero_sequence = np.zeros_like(source), np.zeros_like(zero_sequence)
+        voltage, currents, grid_current = self._solve(source)
+        signals = np.vstack([_phases(voltage) + zero_sequence * self.breaker_closed, _phases(currents[0])])
 
         kept = self._metered.shape[1]
         self._metered = np.hstack([self._metered, _phases(source[-kept:]) + zero_sequence[-kept:]])[:, -kept:]
-        duration_s = len(source) * self.step_s
+        self._protect(voltage, grid_current, len(source) * self.step_s)
         is_sensed = self.contactor_closed or self._settings.device_senses == "grid"
-        is_live = is_sensed and abs(voltage[-1]) > _LIVE_PU
-        self._synchronising_s = self._synchronising_s + duration_s if is_live else 0.0
-        self._protect(voltage, current, duration_s)
-        if self._connected and self.protection.trips(voltage, current):
-            self.set_running(False)
+        for unit, current in zip(self.units, currents, strict=True):
+            is_live = (is_sensed or unit is not self.device) and abs(voltage[-1]) > _LIVE_PU
+            unit.end_block(voltage, current, is_live)
         self._steps_done += len(source)
         for alarm in [alarm for alarm in self._alarms if alarm[0] <= self.time_s + self.step_s / 2]:
             self._alarms.remove(alarm)
             alarm[1]()
         self.lock.notify_all()
-        return self._sensors.sample(signals)
+        return signals
 
-    def _terminals(self, source: Complexes) -> tuple[Complexes, Complexes]:
-        if not self.contactor_closed:
-            return source, np.zeros_like(source)
+    def _circuit(self) -> SiteCircuit:
         test_pu = self.test_impedance_pu * (1 + self._settings.test_impedance_error_percent / 100)
-        grid_pu = complex(*self._settings.source_impedance_pu) + test_pu if self.relay_closed else None
-        if not self.synchronised:
-            # As phasors: the capacitor's ringing is left out.
-            admittance_pu = 1j * self._settings.stopped_susceptance_pu
-            voltage = source / (1 + admittance_pu * (grid_pu or 0))
-            return voltage, -admittance_pu * voltage
-        if not self._connected:
-            self.converter.synchronise(complex(source[0]))
-            self._connected = True
+        grid_pu = complex(*self._settings.source_impedance_pu) + test_pu
+        load_pu = 1 / self.load_pu.conjugate() if self.load_pu else None
+        # The second unit closes a contactor of its own when it is started.
+        is_on_bus = [self.contactor_closed, *(unit.running for unit in self.units[1:])]
+        return SiteCircuit(
+            grid_pu if self.relay_closed and self.breaker_closed else None,
+            tuple(unit.begin_block(on) for unit, on in zip(self.units, is_on_bus, strict=True)),
+            load_pu and complex(load_pu.real, max(load_pu.imag, _LEAST_LOAD_X_OVER_R * load_pu.real)),
+        )
+
+    def _solve(self, source: Complexes) -> SiteBlock:
+        circuit = self._circuit()
         with np.errstate(all="ignore"):
-            if self.unstable_since_s is None:
-                voltage, current = self.converter.advance(source, grid_pu)
+            if self.unstable_since_s is None or circuit.units[0] != "running":
+                block = self._site.advance(source, circuit)
             else:
                 swing = self._swing(self.time_s - self.unstable_since_s, len(source))
-                voltage, current = (part / swing for part in self.converter.advance(source * swing, grid_pu))
-            if not np.vdot(voltage, voltage).real + np.vdot(current, current).real < (
-                len(source) * _DESTROYED_PU**2
-            ):
+                block = _each_signal(self._site.advance(source * swing, circuit), lambda part: part / swing)
+            energy = sum(np.vdot(part, part).real for part in (block.bus_pu, *block.currents_pu))
+            if not energy < len(source) * _DESTROYED_PU**2:
                 # A model with no limit of its own runs away. Real hardware would have tripped by now.
-                self.set_running(False)
-                voltage, current = (
-                    np.nan_to_num(part.view(float)).clip(-_DESTROYED_PU, _DESTROYED_PU).view(complex)
-                    for part in (voltage, current)
-                )
-        if self.over_current and self.relay_closed:
-            current = _OVER_CURRENT_PU * np.exp(1j * np.angle(voltage))
-        return voltage, current
+                for unit in self.units:
+                    unit.set_running(False)
+                block = _each_signal(block, _clipped)
+        if self.over_current and self.relay_closed and circuit.units[0] == "running":
+            current = _OVER_CURRENT_PU * np.exp(1j * np.angle(block.bus_pu))
+            return SiteBlock(block.bus_pu, (current, *block.currents_pu[1:]), current)
+        return block
 
     def _swing(self, elapsed_s: float, count: int) -> Complexes:
         """A 15 Hz swing of the device's own angle that grows e-fold in 0.1 s. It suits any kind of device."""

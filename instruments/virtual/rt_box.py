@@ -83,8 +83,8 @@ class RtBoxStandIn:
         self._inputs: dict[str, tuple[int, Callable[..., object]]] = {
             _PATHS.source: (1, lambda on: plant.set_relay(bool(on))),
             _PATHS.contactor: (1, lambda on: plant.set_contactor(bool(on))),
-            _PATHS.run: (1, lambda on: plant.set_running(bool(on))),
-            _PATHS.references: (2, plant.set_references),
+            _PATHS.run: (1, lambda on: plant.device.set_running(bool(on))),
+            _PATHS.references: (2, plant.device.set_references),
             _PATHS.impedance: (2, self._set_impedance),
             _PATHS.stimulus: (STIMULUS_WIDTH, self._set_stimulus),
         }
@@ -208,10 +208,10 @@ class RtBoxStandIn:
     def _stop(self) -> None:
         self.status = "stopped"
         plant = self._plant
-        plant.set_running(False)
+        plant.device.set_running(False)
         plant.set_relay(False)
         plant.set_contactor(False)
-        plant.reset_references()
+        plant.device.reset_references()
         plant.test_impedance_pu, plant.reference_pu = 0j, np.zeros(3)
 
     def _query_simulation(self) -> dict[str, Any]:
@@ -277,7 +277,7 @@ class RtBoxStandIn:
             self._run.is_fetched |= fetch
             return self._run.full_count, self._run.full
         self._run.status_count += 1
-        flags = (plant.relay_closed, plant.contactor_closed, plant.device_running, plant.synchronised)
+        flags = (plant.relay_closed, plant.contactor_closed, plant.device.running, plant.device.synchronised)
         model_format = [self.model_format] if self.model_format > 1 else []
         return self._run.status_count, np.array([[*flags, bool(plant.trips), *model_format]], float)
 

@@ -50,6 +50,11 @@ class VirtualSettings(StartUp):
     # R and X of each step of the test impedance: by default SCR 3 with X/R 6. With none, there is no role.
     test_impedances_pu: tuple[tuple[NonNegativeFloat, NonNegativeFloat], ...] = ((0.0548, 0.3288),)
 
+    # What an islanding test needs. The second unit is a copy of the device, at this share of its rating.
+    load: bool = False
+    grid_breaker: bool = False
+    second_unit_share: float | None = Field(None, ge=0.05, le=20)
+
     source_impedance_pu: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0033, 0.0197)
     amplifier_lag_s: float = Field(100e-6, ge=0, le=0.01)
     amplifier_gain_error_percent: float = Field(-1.0, ge=-100)

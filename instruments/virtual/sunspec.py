@@ -50,7 +50,7 @@ class SunSpecInverter:
                 if point.pdef.get("access") == "RW" and point.value is not None:
                     self._writable[address + point.offset] = point
             address += model.len
-        self._synchronising_s = plant.start_delay_s
+        self._synchronising_s = plant.device.start_delay_s
         self._due_s: dict[str, float] = {}
         self._closing = threading.Event()
         self._timers = threading.Thread(target=self._run_timers, name="virtual revert timers", daemon=True)
@@ -108,7 +108,7 @@ class SunSpecInverter:
     def image(self, table: str) -> dict[int, int]:
         if table != HOLDING:
             return {}
-        running, connected = self._plant.device_running, self._plant.synchronised
+        running, connected = self._plant.device.running, self._plant.device.synchronised
         self.point("St").value, self.point("ConnSt").value = int(running), int(connected)
         self.point("InvSt").value = _RUNNING if connected else _STARTING if running else _OFF
         for function in _ABSOLUTE_MODES if self._settings.revert_timers else ():
@@ -136,8 +136,10 @@ class SunSpecInverter:
                 self._restart_timer(function)
         self._dispatch()
         if changes.keys() & {"OpCtl", "ES"}:
-            self._plant.start_delay_s = self._synchronising_s + self.point("ESDlyTms").value
-            self._plant.set_running(self.point("OpCtl").value == _START and bool(self.point("ES").value))
+            self._plant.device.start_delay_s = self._synchronising_s + self.point("ESDlyTms").value
+            self._plant.device.set_running(
+                self.point("OpCtl").value == _START and bool(self.point("ES").value)
+            )
         return None
 
     def _is_legal(self, point: Any, value: int) -> bool:
@@ -176,7 +178,7 @@ class SunSpecInverter:
 
     def _dispatch(self) -> None:
         reactive_pu = self.setpoint_pu("VarSet")
-        if self._plant.converter.reactive_kind == "voltage":
+        if self._plant.device.reactive_kind == "voltage":
             # A grid-forming inverter's Q-V droop: V = 1 + droop (Q_set - Q). The model has the last term.
             reactive_pu = 1 + self._droop_pu * reactive_pu
-        self._plant.set_references(self.setpoint_pu("WSet"), reactive_pu)
+        self._plant.device.set_references(self.setpoint_pu("WSet"), reactive_pu)

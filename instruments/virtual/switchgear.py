@@ -10,14 +10,14 @@ class DeviceStandIn(ScpiStandIn):
 
     def __init__(self, plant: Plant, *, one_connection: bool) -> None:
         super().__init__(plant, one_connection=one_connection)
-        self.commands["RUN"] = lambda argument: plant.set_running(flag(argument))
+        self.commands["RUN"] = lambda argument: plant.device.set_running(flag(argument))
         self.commands["REF"] = self._set_references
-        self.queries["RUN?"] = lambda: plant.device_running
-        self.queries["SYNC?"] = lambda: plant.synchronised
+        self.queries["RUN?"] = lambda: plant.device.running
+        self.queries["SYNC?"] = lambda: plant.device.synchronised
 
     def _set_references(self, argument: str) -> None:
         p_pu, _, reactive_pu = argument.partition(",")
-        self.plant.set_references(number(p_pu, -2, 2), number(reactive_pu, -2, 2))
+        self.plant.device.set_references(number(p_pu, -2, 2), number(reactive_pu, -2, 2))
 
 
 class ContactorStandIn(ScpiStandIn):

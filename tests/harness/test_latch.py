@@ -29,8 +29,8 @@ def latch_of(served):
 def overload_briefly(served):
     plant = served.bench.plant
     served.bench.inject("over_current")
-    set_running = plant.set_running
-    plant.set_running = lambda running: (setattr(plant, "over_current", False), set_running(running))
+    set_running = plant.device.set_running
+    plant.device.set_running = lambda on: (setattr(plant, "over_current", False), set_running(on))
     Path("live").unlink(missing_ok=True)
     Path("live").touch()
 

@@ -120,10 +120,10 @@ def test_a_driver_that_goes_wrong_does_not_break_the_shutdown(served, changes, p
     use_relay(served, changes)
     plant, bench = served.bench.plant, load_bench(served.file).build()
     with plant.lock:
-        plant.set_relay(True), plant.set_contactor(True), plant.set_running(True)
+        plant.set_relay(True), plant.set_contactor(True), plant.device.set_running(True)
     problems = shut_down(bench)
     bench.close()
-    assert (plant.relay_closed, plant.device_running) == (False, False)
+    assert (plant.relay_closed, plant.device.running) == (False, False)
     assert [bool(re.search(problem, each)) for each in problems] == [True] * bool(problem)
 
 

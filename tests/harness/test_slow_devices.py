@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from controllers.time_domain.simulation import ModelConverter
+from controllers.time_domain.model_site import ModelSite
 from harness.assessment import writing
 from harness.storage.run_folder import RunFolder
 from tests.support.served_bench import virtual_bench_file, write_toml
@@ -30,14 +30,14 @@ def sequence(folder, *dispatches, **keys):
 @pytest.fixture
 def peak_pu(monkeypatch):
     """The plant's largest true current."""
-    peak, advance = [0.0], ModelConverter.advance
+    peak, advance = [0.0], ModelSite.advance
 
-    def watched(self, source_pu, grid_pu):
-        voltage, current = advance(self, source_pu, grid_pu)
-        peak[0] = max(peak[0], np.abs(current).max(initial=0))
-        return voltage, current
+    def watched(self, source_pu, circuit):
+        block = advance(self, source_pu, circuit)
+        peak[0] = max(peak[0], np.abs(block.currents_pu[0]).max(initial=0))
+        return block
 
-    monkeypatch.setattr(ModelConverter, "advance", watched)
+    monkeypatch.setattr(ModelSite, "advance", watched)
     return peak
 
 

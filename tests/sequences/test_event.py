@@ -117,8 +117,11 @@ def test_a_device_that_slips_is_disconnected_while_the_capture_goes_on(rig_for):
 @pytest.mark.parametrize(
     ("mishap", "cause"),
     [
-        (lambda bench: bench.plant.set_references(0.0, 1.0), r"gives -?0\.0\d pu in place of 0\.(49|50)"),
-        (lambda bench: setattr(bench.plant, "_terminals", too_much(bench.plant)), r"past limits\.current_pu"),
+        (
+            lambda bench: bench.plant.device.set_references(0.0, 1.0),
+            r"gives -?0\.0\d pu in place of 0\.(49|50)",
+        ),
+        (lambda bench: setattr(bench.plant, "_solve", too_much(bench.plant)), r"past limits\.current_pu"),
     ],
 )
 def test_a_device_that_does_not_recover_has_failed(rig_for, mishap, cause):
@@ -136,11 +139,11 @@ def test_a_device_that_does_not_recover_has_failed(rig_for, mishap, cause):
 
 def too_much(plant):
     """1.5 pu: past the ordinary limit, and too little for the source to trip."""
-    terminals = plant._terminals
+    solve = plant._solve
 
     def overloaded(source):
-        voltage, current = terminals(source)
-        return voltage, 1.5 * source if plant.contactor_closed else current
+        block = solve(source)
+        return block._replace(currents_pu=(1.5 * source,)) if plant.contactor_closed else block
 
     return overloaded
 
@@ -151,11 +154,11 @@ def too_much(plant):
         (lambda bench: bench.inject("over_current"), r"past limits\.events\.current_pu = 1\.45"),
         (lambda bench: bench.inject("trip"), "source's protection has tripped"),
         (
-            lambda bench: (bench.plant.set_contactor(False), bench.plant.set_running(False)),
+            lambda bench: (bench.plant.set_contactor(False), bench.plant.device.set_running(False)),
             "contactor is open",
         ),
         (
-            lambda bench: (setattr(bench.plant, "source_gain", 0.0), bench.plant.set_running(False)),
+            lambda bench: (setattr(bench.plant, "source_gain", 0.0), bench.plant.device.set_running(False)),
             "the bench is not back to normal",
         ),
     ],
@@ -171,7 +174,7 @@ def test_what_goes_wrong_with_the_bench_in_an_event_is_still_a_trip(rig_for, mis
 def test_a_device_that_stopped_before_the_event_is_a_trip(rig_for):
     opening, stand_ins, _ = rig_for(kind="controller")
     with pytest.raises(Tripped, match="the device has stopped"), opening as rig:  # noqa: PT012
-        stand_ins.call_at(None, lambda: stand_ins.plant.set_running(False))
+        stand_ins.call_at(None, lambda: stand_ins.plant.device.set_running(False))
         with rig.event():
             pass
 

@@ -89,9 +89,11 @@ def test_the_trim_finds_the_weak_design_s_high_voltage_reference(open_virtual):
 def test_the_trim_waits_for_a_controller_that_acts_late(open_virtual, monkeypatch):
     opening, stand_ins = open_virtual()
     plant = stand_ins.plant
-    act = plant.converter.set_references
+    act = plant.device.converter.set_references
     monkeypatch.setattr(
-        plant.converter, "set_references", lambda *told: plant.call_at(plant.time_s + 1, lambda: act(*told))
+        plant.device.converter,
+        "set_references",
+        lambda *told: plant.call_at(plant.time_s + 1, lambda: act(*told)),
     )
     with opening as session:
         check_at_low_voltage(session)
@@ -182,5 +184,5 @@ def test_a_device_that_trips_during_the_trim_is_a_fault_of_the_bench(open_virtua
     with pytest.raises(BenchFault, match="the device has stopped"), opening as session:  # noqa: PT012
         check_at_low_voltage(session)
         dispatcher = connect_device(session)
-        stand_ins.call_at(stand_ins.state().time_s + 0.5, lambda: stand_ins.plant.set_running(False))
+        stand_ins.call_at(stand_ins.state().time_s + 0.5, lambda: stand_ins.plant.device.set_running(False))
         dispatcher.prepare(1.0, 0.0, 0j)

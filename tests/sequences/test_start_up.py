@@ -25,17 +25,14 @@ def power_up(opening):
 def switchings(stand_ins, monkeypatch):
     """Each closing and start, with the source's voltage then."""
     plant, seen = stand_ins.plant, []
-    for name in ("set_contactor", "set_running"):
+    for owner, name in ((plant, "set_contactor"), (plant.device, "set_running")):
 
-        def spy(
-            on,
-            name=name,
-        ):
+        def spy(on, owner=owner, name=name):
             if on:
                 seen.append((name, round(plant.source_rms_pu(0) * 2**0.5, 1)))
-            getattr(type(plant), name)(plant, on)
+            getattr(type(owner), name)(owner, on)
 
-        monkeypatch.setattr(plant, name, spy)
+        monkeypatch.setattr(owner, name, spy)
     return seen
 
 
@@ -102,7 +99,7 @@ def test_the_contactor_does_not_close_on_a_device_that_runs(open_virtual):
     opening, stand_ins = open_virtual()
     with pytest.raises(BenchFault, match="has started by itself"), opening as session:  # noqa: PT012
         check_at_low_voltage(session)
-        stand_ins.plant.set_running(True)
+        stand_ins.plant.device.set_running(True)
         connect_device(session)
     assert "CONT ON" not in stand_ins.scpi["contactor"].received
 
@@ -156,12 +153,14 @@ def test_any_device_takes_the_settings_and_keeps_the_old_order_without(tmp_path,
 
 def test_a_device_that_starts_on_a_stored_reference_is_brought_to_no_load(open_virtual, monkeypatch):
     opening, stand_ins = open_virtual(start_delay_s=1)
-    converter = stand_ins.plant.converter
-    synchronise = converter.synchronise
+    device, states = stand_ins.plant.device, []
+    begin_block = device.begin_block
 
-    def start_at_full_power(bus_pu):
-        synchronise(bus_pu)
-        converter.set_references(1.0, 1.0)
+    def start_at_full_power(is_on_bus):
+        states.append(begin_block(is_on_bus))
+        if states[-1] == "running" and states.count("running") == 1:
+            device.set_references(1.0, 1.0)
+        return states[-1]
 
-    monkeypatch.setattr(converter, "synchronise", start_at_full_power)
+    monkeypatch.setattr(device, "begin_block", start_at_full_power)
     assert power_up(opening).power.real == pytest.approx(0.2, abs=0.03)
