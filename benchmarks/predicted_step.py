@@ -26,7 +26,7 @@ MISSED_BY = 0.02
 REQUIREMENTS = {
     f"{name} {requirement.element}": requirement
     for name in ("aemo", "ercot")
-    for requirement in load_code(name).requirements
+    for requirement in load_code(name).requirements[::2]  # the falling jumps
 }
 PREDICTED, MEASURED, JUST_FAILING = "predicted step", "measured step", "measured step, 2 % past a limit"
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from typing import ClassVar, Literal, Self, TypeVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
@@ -40,7 +41,7 @@ class Requirement(Settings):
     @field_validator("varied")
     @classmethod
     def _are_listable(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
-        if not set(keys) <= set(cls.listable):
+        if not set(keys) <= {*cls.listable, _DIRECTION}:
             raise ValueError("leave this key out")
         return keys
 
@@ -55,6 +56,10 @@ class Requirement(Settings):
     def our_values(self) -> dict[str, object]:
         return self.model_dump(mode="json", include=set(self.ours))
 
+    @classmethod
+    def what_varies(cls, lists: Mapping[str, list[Any]]) -> list[str]:
+        return [key for key, values in lists.items() if len(values) > 1]
+
     @property
     def name(self) -> str:
         return self.id or self.kind
@@ -64,9 +69,13 @@ class Requirement(Settings):
         """The kinds of test that judge it."""
         return (self.kind,)
 
+    def concerns(self, kind: str) -> bool:
+        """Whether a test of this kind, which takes this class of limits, has anything to say about it."""
+        return True
+
     def title(self, kind: str = "") -> str:
         """Unique in its code. Requirements that one test of this kind settles together share a title."""
-        return ", ".join([self.name, *(self._show_varied(key, kind) for key in self.varied)])
+        return ", ".join(filter(None, [self.name, *(self._show_varied(key, kind) for key in self.varied)]))
 
     def _show_varied(self, key: str, kind: str) -> str:
         value = getattr(self, key)
@@ -97,6 +106,8 @@ class Requirement(Settings):
 
 # These name a requirement, and do not change what it asks.
 LABELS = frozenset({"id", "clause", "source", "confirmed", "ours", "varied"})
+# In `varied`: the jumps differ in their sign alone.
+_DIRECTION = "direction"
 _SHORT_NAMES = {"p_pu": "P", "q_pu": "Q", "scr": "SCR"}
 AnyRequirement = TypeVar("AnyRequirement", bound=Requirement)
 
@@ -134,7 +145,8 @@ class JumpRequirement(Requirement, JumpMethod):
     peak_share: float | None = Field(None, gt=0, le=1)
     # As the maker declares it. None fits it to the step.
     effective_reactance_pu: float | None = Field(None, gt=0, le=2)
-    rise_s: float = Field(gt=0, le=0.5)
+    # None, with no peak either, leaves only the recovery to be judged.
+    rise_s: float | None = Field(None, gt=0, le=0.5)
     # Whether the rise ends at 90 % of the peak that was measured, or of the one that is required.
     rise_to: Literal["peak", "required"] = "peak"
     hold_s: float | None = Field(None, gt=0, le=5)
@@ -146,20 +158,51 @@ class JumpRequirement(Requirement, JumpMethod):
     # The envelope's lower edge, for a code with no hold time to derive it from.
     band_start_hz: float | None = Field(None, gt=0, le=1000)
     damping_ratio: float = Field(1.0, gt=0, le=1)
+    # The source jumps back after this long, and the recovery from both jumps is judged.
+    return_s: float | None = Field(None, ge=1, le=60)
+    # P is back within the band by then. None is when the last fifth of `return_s` begins.
+    recovery_s: float | None = Field(None, gt=0, le=60)
+    recovery_band_pu: float = Field(0.05, gt=0, le=0.5)
+    # The rms of the oscillation and distortion that a jump may leave in the current, in that last fifth.
+    residual_pu: float = Field(0.02, gt=0, le=0.5)
+    # The least damping ratio of the power's swing.
+    least_damping: float | None = Field(None, gt=0, lt=1)
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if self.jump == 0:
             raise ValueError("jump must not be zero")
-        if (self.peak_pu is None) == (self.peak_share is None):
-            raise ValueError("give one of peak_pu and peak_share")
+        response = (self.peak_pu, self.peak_share, self.rise_s, self.hold_s, self.decay_s, self.settling_s)
+        if self.return_s is None or any(response) or self.droop_pu:
+            if (self.peak_pu is None) == (self.peak_share is None):
+                raise ValueError("give one of peak_pu and peak_share")
+            if self.rise_s is None:
+                raise ValueError("give rise_s")
+        if self.return_s is None and (self.recovery_s or self.least_damping):
+            raise ValueError("recovery_s and least_damping need return_s")
+        if self.return_s and max(self.recovery_s or 0, self.observation_s) > self.return_s:
+            raise ValueError("return_s has to cover recovery_s, and four times each other limit of time")
         if self.has_envelope and self.hold_s is None and self.band_start_hz is None:
             raise ValueError("give hold_s or band_start_hz, from which the envelope's band starts")
         return self
 
+    @classmethod
+    def what_varies(cls, lists: Mapping[str, list[Any]]) -> list[str]:
+        jumps = lists.get("jump", [])
+        is_pair = len(jumps) == 2 and isinstance(jumps[0], int | float) and jumps[1] == -jumps[0]
+        return [_DIRECTION if key == "jump" and is_pair else key for key in super().what_varies(lists)]
+
+    @property
+    def limits_response(self) -> bool:
+        """Whether it sets a peak and a rise."""
+        return self.rise_s is not None
+
+    def concerns(self, kind: str) -> bool:
+        return kind != "scan" or self.limits_response
+
     @property
     def observation_s(self) -> float:
-        limits_s = (self.rise_s, self.hold_s or 0, self.decay_s or 0, self.settling_s or 0)
+        limits_s = (self.rise_s or 0, self.hold_s or 0, self.decay_s or 0, self.settling_s or 0)
         return max(super().observation_s, 4 * max(limits_s))
 
     @property
@@ -180,17 +223,39 @@ class JumpRequirement(Requirement, JumpMethod):
         return ("scan", self.kind) if self.has_envelope else (self.kind,)
 
     def _show_varied(self, key: str, kind: str) -> str:
+        if key == _DIRECTION:
+            # Sequences and scripts name a scan, and a falling jump that has no id, by the element alone.
+            is_plain = kind == "scan" or (self.jump < 0 and not self.id)
+            return "" if is_plain else f"jump {self.jump:+g}"
         if key != "jump":
             return super()._show_varied(key, kind)
         # A small signal has no direction.
         return f"jump +/-{abs(self.jump):g}" if kind == "scan" else f"jump {self.jump:+g}"
 
     def demands(self) -> list[str]:
-        unit = "degrees" if self.element == "P/theta" else "%"
+        jump = f"a jump of {self.jump:+g} {'degrees' if self.element == 'P/theta' else '%'}"
+        return [*self._response_demands(jump), *self._recovery_demands(jump)]
+
+    def _recovery_demands(self, jump: str) -> list[str]:
+        if self.return_s is None:
+            return []
+        within = f" within {self.recovery_s:g} s" if self.recovery_s else ""
+        lines = [
+            f"After {jump}, and after the jump back {self.return_s:g} s later, no pole slip",
+            f"P returns to within {self.recovery_band_pu:g} pu{within}",
+            f"Oscillation and distortion fall to {self.residual_pu:g} pu",
+        ]
+        return (
+            [*lines, f"A damping ratio of at least {self.least_damping:g}"] if self.least_damping else lines
+        )
+
+    def _response_demands(self, jump: str) -> list[str]:
+        if self.rise_s is None:
+            return []
         peak = f"{self.peak_pu:g} pu" if self.peak_pu else f"{self.peak_share:.0%} of a voltage source's"
         rise_to = "measured" if self.rise_to == "peak" else "required"
         lines = [
-            f"After a jump of {self.jump:+g} {unit}, a peak of at least {peak}",
+            f"After {jump}, a peak of at least {peak}",
             f"A rise to 90 % of the {rise_to} peak within {1000 * self.rise_s:.3g} ms",
         ]
         if self.hold_s:
@@ -232,7 +297,7 @@ class Code(Settings):
         """With a kind, only the first of those that one such test settles together."""
         by_title: dict[str, AnyRequirement] = {}
         for each in self.requirements:
-            if isinstance(each, limits):
+            if isinstance(each, limits) and each.concerns(kind):
                 by_title.setdefault(each.title(kind), each)
         return list(by_title.values())
 

@@ -39,7 +39,7 @@ class Envelope:
 
 def envelope_of(requirement: JumpRequirement) -> Envelope | None:
     """None when the code sets no peak of its own."""
-    if requirement.peak_pu is None:
+    if requirement.peak_pu is None or requirement.rise_s is None:
         return None
     zeta = requirement.damping_ratio
     lowpass_hz = (1.76 * zeta**3 - 0.417 * zeta**2 + 1.039 * zeta + 1) / (2 * math.pi * requirement.rise_s)

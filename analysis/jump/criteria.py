@@ -133,7 +133,8 @@ def criteria_of(
     criteria = []
     if peak_pu is not None:
         criteria.append(Criterion("peak_pu", figures["peak_pu"].widened(limit_share), minimum=peak_pu))
-    criteria.append(Criterion("rise_s", figures["rise_s"], maximum=requirement.rise_s))
+    if requirement.rise_s is not None:
+        criteria.append(Criterion("rise_s", figures["rise_s"], maximum=requirement.rise_s))
     if requirement.hold_s is not None:
         criteria.append(Criterion("hold_s", figures["hold_s"], minimum=requirement.hold_s))
     decay_s, decay = requirement.decay_s, figures["decay_s"]

@@ -39,7 +39,9 @@ class StoredTests:
                 code = code_from(step.code, origin, self._kind)
                 # Format 1 took an edited code's name on trust.
                 self._codes[text] = (
-                    marked_if_edited(code) if self._folder.manifest.format_version == 1 else code
+                    marked_if_edited(code, of_format_1=True)
+                    if self._folder.manifest.format_version == 1
+                    else code
                 )
             code = self._codes[text]
         if step.requirement:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -82,19 +82,27 @@ def requirements_from(
         raise InputError(
             f"{origin}: {where}: its lists have to make from 1 to {MAX_REQUIREMENTS} requirements"
         )
-    if varied := [toml_file.plain_name(key) for key, values in lists.items() if len(values) > 1]:
+    if varied := kind.limits.what_varies({toml_file.plain_name(key): lists[key] for key in lists}):
         own["varied"] = varied
     for values in itertools.product(*lists.values()):
         yield toml_file.validate(kind.limits, own | dict(zip(lists, values, strict=True)), origin, where)
 
 
-def marked_if_edited(code: Code) -> Code:
-    """An edited copy must not pass for the built-in, whatever the case, spaces or dots in its name."""
+def marked_if_edited(code: Code, of_format_1: bool = False) -> Code:
+    """An edited copy must not pass for the built-in, whatever the case, spaces or dots in its name.
+
+    In runs of format 1, the built-in codes have their falling jumps only.
+    """
     built_in = {_letters(name): name for name in builtin.names("codes")}
     if name := built_in.get(_letters(code.name)):
         original = read_code(builtin.find("codes", name))
-        if _asked(code) != _asked(original):
-            return code.model_copy(update={"name": f"{code.name} (edited)"})
+        falling = [each for each in original.of_type(JumpRequirement) if each.jump < 0]
+        if _asked(code.requirements) == _asked(original.requirements):
+            return code
+        if of_format_1 and _asked(code.requirements) == _asked(falling):
+            note = f"This run has falling jumps only. The built-in {name} asks for both directions."
+            return code.model_copy(update={"choices": (*code.choices, note)})
+        return code.model_copy(update={"name": f"{code.name} (edited)"})
     return code
 
 
@@ -102,6 +110,6 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def _asked(code: Code) -> list[dict[str, Any]]:
+def _asked(requirements: Iterable[Requirement]) -> list[dict[str, Any]]:
     """A copy that calls a limit confirmed differs too."""
-    return [requirement.model_dump(exclude=set(LABELS - {"confirmed"})) for requirement in code.requirements]
+    return [requirement.model_dump(exclude=set(LABELS - {"confirmed"})) for requirement in requirements]

@@ -135,7 +135,7 @@ def test_compliance_decides_the_39_bus_system(name, verdict):
     network = load_network(name)
     assert [unit.power_mva for unit in network.inverters][::6] == pytest.approx([275 + 169j, 560 + 170j])
     response = linear_response(network.stepped.model, np.geomspace(1, 100, 40), p_pu=1.0)
-    assert judge_response(response, "ercot", load_code("ercot").requirements[1]).verdict == verdict
+    assert judge_response(response, "ercot", load_code("ercot").requirement("Q/V")).verdict == verdict
     study = ModalStudy(network)
     assert study.stable == (verdict == "pass")
     assert 3 < study.focus.frequency_hz < 6

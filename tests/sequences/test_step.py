@@ -11,7 +11,7 @@ from harness.configuration.device_file import load_model
 from sequences.kinds.jump.procedure import JumpLabels, JumpTest
 from tests.support.direct_rig import DirectRig
 
-PHASE, MAGNITUDE = load_code("ercot").requirements
+PHASE, MAGNITUDE = load_code("ercot").requirements[::2]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from harness.configuration.code_file import load_code
 from sequences.kinds.scan.procedure import Scan
 from tests.support.direct_rig import DirectRig
 
-PHASE, MAGNITUDE = load_code("ercot").requirements
+PHASE, MAGNITUDE = load_code("ercot").requirements[::2]
 # Class 0.5 sensors.
 TOLERANCES = SensorTolerances(
     voltage_gain_percent=0.5, voltage_phase_deg=0.33, current_gain_percent=0.5, current_phase_deg=0.5

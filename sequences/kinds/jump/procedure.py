@@ -70,7 +70,7 @@ class JumpTest(Procedure[JumpRequirement]):
         return self.most_jumps if requirement else 1
 
     def obstacles(self, plan: Plan, requirement: JumpRequirement) -> Iterator[str]:
-        longest_s = max(requirement.rise_s, requirement.hold_s or 0, requirement.settling_s or 0)
+        longest_s = max(requirement.rise_s or 0, requirement.hold_s or 0, requirement.settling_s or 0)
         if self.after_s and self.after_s <= longest_s:
             yield f"after_s has to be longer than the code's limit of {longest_s:g} s"
 

@@ -17,7 +17,7 @@ from tests.support.jumps import SCR3_PU, first_order, ideal_source, prescribed, 
 from tests.support.lab_records import switching_ripple
 from tests.support.other_tools import RATING
 
-ERCOT_P, ERCOT_Q = load_code("ercot").requirements
+ERCOT_P, ERCOT_Q = load_code("ercot").requirements[::2]
 ENTSOE_P, ENTSOE_Q = load_code("entsoe").requirements
 AT_TERMINALS = ERCOT_P.model_copy(update={"scr": None})
 UNFILTERED = JumpMethod(window_s=0)

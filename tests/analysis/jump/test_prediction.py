@@ -13,7 +13,7 @@ from tests.support import jump_trials as trials
 from tests.support.jumps import ideal_source
 from tests.support.population import draw, population
 
-ERCOT = load_code("ercot").requirements
+ERCOT = load_code("ercot").requirements[::2]
 TONES_HZ = np.geomspace(1, 100, 30)
 
 
