@@ -197,6 +197,11 @@ class JumpRequirement(Requirement, JumpMethod):
         """Whether it sets a peak and a rise."""
         return self.rise_s is not None
 
+    @property
+    def is_one_of_a_pair(self) -> bool:
+        """Whether its code asks for the same jump the other way too."""
+        return _DIRECTION in self.varied
+
     def concerns(self, kind: str) -> bool:
         return kind != "scan" or self.limits_response
 

@@ -76,8 +76,12 @@ def test_a_dry_run_spells_out_grids_repeats_and_requirements(run, no_network):
     ]
     planned = run(steps, "--dry-run").json
     points = [(step["p_pu"], step["q_pu"]) for step in planned["steps"]]
-    assert points == [(0.5, 0), (1, 0), *[(p, q) for p in (0.2, 0.8) for q in (0, 0.1) for _ in range(2)]]
-    assert len({step["name"] for step in planned["steps"]}) == 10
+    assert points == [
+        *[(0.5, 0)] * 2,
+        *[(1, 0)] * 2,
+        *[(p, q) for p in (0.2, 0.8) for q in (0, 0.1) for _ in range(2)],
+    ]
+    assert len({step["name"] for step in planned["steps"]}) == 12
     assert planned["bench_time_s"] == pytest.approx(sum(step["bench_time_s"] for step in planned["steps"]))
     assert not Path("out").exists()
 

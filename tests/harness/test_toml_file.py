@@ -72,7 +72,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, form):
         ("rise_s = 0.02", "rize_s = 0.02", "requirements[2].rize_s: unknown key. Did you mean rise_s?"),
         ("p_pu = 0.5", "p = 0.5", "requirements[1].p: unknown key. Did you mean p_pu?"),
         ("source", "zzz", "zzz: unknown key. Choose from: name, source"),
-        ("rise_s = 0.02\n", "", "requirements[2].rise_s: required, but missing"),
+        ("rise_s = 0.02\n", "", "requirements[2]: give rise_s"),
         ("0.02", "-0.02", "requirements[2].rise_s: should be greater than 0, not -0.02"),
         ("0.02", "nan", "requirements[2].rise_s: should be"),
         ("0.02", "true", "requirements[2].rise_s: should be a number, not true"),

@@ -1,5 +1,6 @@
 """Makes the jump behind the code's impedance, and again while the result is too close to call."""
 
+import math
 from collections.abc import Iterator
 
 from pydantic import Field
@@ -55,6 +56,8 @@ class JumpTest(Procedure[JumpRequirement]):
             )
         if requirement and jumps[0].element != requirement.element:
             raise InputError(f"a {jumps[0].kind} jump does not test {requirement.element}")
+        if requirement and requirement.is_one_of_a_pair:
+            return Jump(requirement.element, math.copysign(jumps[0].size, requirement.jump))
         return jumps[0]
 
     def _stimulus(self, requirement: JumpRequirement | None) -> Stimulus:

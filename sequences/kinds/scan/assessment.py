@@ -1,8 +1,8 @@
 """What a scan shows: the Jacobian, its checks, the steps that it predicts, and the device's parameters."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from analysis.arrays import Complexes, Floats
@@ -101,14 +101,23 @@ class ScanFindings(Findings):
     def predictions(self) -> dict[JumpRequirement, PredictedJump]:
         """For each requirement of the code whose dispatch this scan was at."""
         return {
-            each: predict_jump(self.judged, Jump(each.element, each.jump), each.impedance_pu, each)
+            each: self._predicted(each)
             for each in scanned_requirements(self.code)
             if self._can_predict and not dispatch_doubts(self.response.operating_point, each)
         }
 
     def prediction(self, code: Code, requirement: Requirement) -> PredictedJump | None:
-        by_title = {each.title("scan"): predicted for each, predicted in self.predictions.items()}
-        return by_title.get(requirement.title("scan")) if code == self.code else None
+        served = {each.title("scan") for each in self.predictions} if code == self.code else set()
+        if not isinstance(requirement, JumpRequirement) or requirement.title("scan") not in served:
+            return None
+        return self._predicted(requirement)
+
+    @cached_property
+    def _predicted(self) -> Callable[[JumpRequirement], PredictedJump]:
+        """One scan serves both directions of a jump, and each has its own prediction."""
+        return cache(
+            lambda each: predict_jump(self.judged, Jump(each.element, each.jump), each.impedance_pu, each)
+        )
 
     def predict(self, measured: MeasuredJump) -> PredictedJump | None:
         here, there = self.response.operating_point, measured.terminals.operating_point

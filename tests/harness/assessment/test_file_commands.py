@@ -146,7 +146,7 @@ def test_envelope(cli):
         ("hold_s = 0.05\n", "", "hold_s or band_start_hz"),
         ("hold_s = 0.05\n", "hold_s = 0.005\n", "has no band"),
         ("peak_pu = 0.2\n", "", "peak_pu"),
-        ("jump = -10.0", "jump = 0", "zero"),
+        ("jump = [-10.0, 10.0]", "jump = 0", "zero"),
         ('"Q/V"', '"P/theta"', "an id of its own"),
         ("scr =", "src =", "src"),
     ],
