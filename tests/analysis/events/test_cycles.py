@@ -55,7 +55,7 @@ def test_intervals_hold_the_truth(gain_percent):
         ["voltage_gain_percent", "current_gain_percent"], gain_percent
     )
     held, widths = [], []
-    for seed in range(60):
+    for seed in range(250):
         gains = 1 + np.random.default_rng([1, seed]).uniform(-1, 1, 6) * gain_percent / 100
         recording = recorded(unbalanced(60), 3000, 0.4, noise_pu=0.005, gains=gains, seed=seed)
         cycles = one_cycle_dft(recording, RATING, SensorTolerances(**bounds), 60)
