@@ -3,7 +3,7 @@
 A voltage E at the angle delta drives a virtual R-L branch. The bridge makes the filter inductor carry that
 branch's current iv, scaled down to the limit. So the device is inductive in both sequences, in the limit too.
 
-    2H d(wi)/dt = share(V) Pref - P - dead_band(w - 1) / droop        w = wi + damping_s d(wi)/dt
+    2H d(wi)/dt = share(V) Pref - P - dead_band(wi - 1) / droop       w = wi + damping_s d(wi)/dt
     dE/dt = voltage_gain (Vref - voltage_droop Q - V)
     (xv / w0) d(iv)/dt = E - vo - (rv + j xv) iv                      il = iv min(1, limit / peak of |iv|)
 
@@ -27,7 +27,7 @@ PARAMETERS = {
     "rd_pu": 0.3,
     "xc_pu": 0.1,
     "rc_pu": 0.01,
-    "inertia_s": 3.0,  # H
+    "inertia_s": 4.0,  # H
     "droop_pu": 0.05,  # of the frequency, for 1 pu of power
     "dead_band_hz": 0.0,
     "damping_s": 0.12,  # a lead, which damps the swing and adds no droop
@@ -61,10 +61,8 @@ def _share(v_pu: float, top_pu: float, span_pu: float) -> float:
 
 
 def _swing(x: Floats, surplus_pu: float, p: Any, dx: Floats) -> float:
-    """Returns the speed w. The droop acts on w, which the lead makes depend on the droop: solved here."""
-    lead = p.damping_s / (2 * p.inertia_s)
-    without_droop_pu = x[1] - 1 + lead * surplus_pu
-    droop_power_pu = past_dead_band(without_droop_pu, p.dead_band_hz / p.f0_hz) / (p.droop_pu + lead)
+    """Returns the speed w."""
+    droop_power_pu = past_dead_band(x[1] - 1, p.dead_band_hz / p.f0_hz) / p.droop_pu
     dx[1] = (surplus_pu - droop_power_pu) / (2 * p.inertia_s)
     speed_pu: float = x[1] + p.damping_s * dx[1]
     dx[0] = 2 * math.pi * p.f0_hz * (speed_pu - 1)

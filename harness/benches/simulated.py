@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from analysis.rating import Rating
 from controllers.model import Model
-from harness.configuration.device_file import load_device
+from harness.configuration.device_file import load_device, load_protection
 from instruments.limits import Limits
 from instruments.virtual.daq_loader import daq_stand_in
 from instruments.virtual.tables import Tables, instrument_tables
@@ -23,6 +23,9 @@ class Simulation:
         if settings.kind == "power":
             daq_stand_in()  # It says what to install, before any driver misses it.
         self.device = load_device(device_path)
+        if "protection" not in settings.model_fields_set:
+            self._settings = settings.model_copy(update={"protection": load_protection(device_path)})
+        self.protection = self._settings.protection
 
     def planned_tables(self) -> Tables:
         bench = self._settings, self._rating, self._limits

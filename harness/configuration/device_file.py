@@ -28,6 +28,7 @@ from controllers.models.synchronous_machine import MACHINE
 from controllers.models.virtual_admittance import VIRTUAL_ADMITTANCE
 from controllers.models.virtual_machine import VSM
 from harness.configuration import builtin, toml_file
+from instruments.virtual.protection import ProtectionSettings
 
 Device = Model | GridFollowing
 _FORMING = (DROOP, VSM, HEAVY_VSM, DVOC, VIRTUAL_ADMITTANCE, DIRECT_VOLTAGE, MACHINE, STORAGE)
@@ -40,6 +41,7 @@ class DeviceFile(Settings):
     model: str
     parameters: dict[str, float] = Field(default_factory=dict)
     outer_loops: dict[str, float] = Field(default_factory=dict)
+    protection: ProtectionSettings = ProtectionSettings()
 
 
 def load_device(name_or_path: str | Path, beside: Path = Path()) -> Device:
@@ -63,6 +65,12 @@ def load_device(name_or_path: str | Path, beside: Path = Path()) -> Device:
         return replace(device.with_parameters(**file.parameters), name=path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def load_protection(path: Path) -> ProtectionSettings:
+    return (
+        ProtectionSettings() if path.suffix.lower() == ".py" else toml_file.load(DeviceFile, path).protection
+    )
 
 
 def device_inputs(path: Path) -> dict[str, bytes]:

@@ -69,7 +69,7 @@ class Plant:
         self.breaker_closed = not settings.grid_breaker
         self.load_pu = 0j  # the power that it takes at 1 pu
         self.contactor_closed = False
-        self.units = [PlantUnit(converter, settings, self.step_s) for converter in site.units]
+        self.units = [PlantUnit(converter, settings, self.step_s, f0_hz) for converter in site.units]
         self.device = self.units[0]
         self.over_current = False
         self.unstable_since_s: float | None = None

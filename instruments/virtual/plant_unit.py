@@ -9,10 +9,10 @@ from instruments.virtual.settings import VirtualSettings
 class PlantUnit:
     """Per unit on its own rating. The plant's lock guards it."""
 
-    def __init__(self, converter: SiteUnit, settings: VirtualSettings, step_s: float) -> None:
+    def __init__(self, converter: SiteUnit, settings: VirtualSettings, step_s: float, f0_hz: float) -> None:
         self.converter, self.reactive_kind = converter, converter.reactive_kind
         self.running = False
-        self.protection = Protection(settings.protection, step_s)
+        self.protection = Protection(settings.protection, step_s, f0_hz)
         self.start_delay_s = settings.start_delay_s  # of live voltage, after the start command
         self._step_s, self._is_delivering, self._synchronising_s = step_s, False, 0.0
         self.reset_references()
@@ -26,6 +26,7 @@ class PlantUnit:
         if running != self.running:
             self.running, self._is_delivering, self._synchronising_s = running, False, 0.0
             self.converter.set_running(running)
+            self.protection.reset()
 
     def set_references(self, p_pu: float, reactive_pu: float) -> None:
         self.converter.set_references(p_pu, reactive_pu)

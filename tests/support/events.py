@@ -20,7 +20,7 @@ GRANT = {
     "magnitude_jump_percent": 100.0,
     "switch_under_load": True,
 }
-TRIPS_IN_A_DIP = {"least_voltage_pu": 0.6}
+TRIPS_IN_A_DIP = {"under_voltage": [{"pu": 0.6, "after_s": 0.05}]}
 
 
 def dip(to_pu, duration_s=0.15):
