@@ -106,20 +106,26 @@ class Transient:
 
     def smoothed(self, window_s: float, loss_share: float) -> Self:
         """By a parabola through each window, which delays nothing and keeps a peak. None spans the jump."""
-        from scipy.signal import savgol_filter
-
         size, at_jump = round(window_s / self.step_s) | 1, np.count_nonzero(self.steady)
         if size < 5:
             return self
         after = np.searchsorted(self.time_s, self.timing_s)
         signals = np.column_stack([self.voltage_pu, self.current_pu]).view(np.float64)
         for part in (signals[:at_jump], signals[after:]):
-            part[:] = savgol_filter(part, size, 2, axis=0)
+            part[:] = _on_parabolas(part, size)
         # The samples on the edge itself take the nearest smooth value on their own side.
         signals[at_jump:after] = signals[np.where(self.time_s[at_jump:after] < 0, at_jump - 1, after)]
         voltage, current = signals.view(np.complex128).T
         loss_pu = loss_share * float(abs(current - self.initial(current)).max())
         return replace(self, voltage_pu=voltage, current_pu=current, ripple_pu=self.ripple_pu + loss_pu)
+
+
+def _on_parabolas(rows: Floats, size: int) -> Floats:
+    """A Savitzky-Golay filter of order 2. scipy.signal has one, and takes half a second to import."""
+    powers, half = np.vander(np.linspace(-1, 1, size), 3), size // 2
+    fit = np.linalg.pinv(powers)
+    middle = np.column_stack([np.convolve(column, powers[half] @ fit, "valid") for column in rows.T])
+    return np.vstack([powers[:half] @ (fit @ rows[:size]), middle, powers[-half:] @ (fit @ rows[-size:])])
 
 
 def averaged(transients: Sequence[Transient]) -> Transient:

@@ -18,6 +18,7 @@ from numba.extending import intrinsic, register_jitable
 
 from analysis.arrays import Complexes, Floats
 from controllers.model import Equations
+from controllers.time_domain.disk_cache import compiled_once
 from controllers.time_domain.site import ARC_S
 
 HISTORY = 3  # The source between two samples is a cubic through the newest four.
@@ -93,7 +94,7 @@ def _view(array: Floats, first: int, count: int) -> Floats:
 
 @functools.cache
 def integrator(equations: Equations, has_second: bool) -> Callable[..., None]:
-    """Not cached on disk: numba would miss an edit to a function that the equations call."""
+    """Compiled when it is first called, or else read from the disk."""
     _make_compilable(equations)
     _make_compilable(_view)
 
@@ -181,5 +182,4 @@ def integrator(equations: Equations, has_second: bool) -> Callable[..., None]:
             stage = (stage + 1) % 4
         currents[0], currents[1], currents[2] = i, i2, il
 
-    compiled: Callable[..., None] = numba.njit(nogil=True, **_OPTIONS)(integrate)
-    return compiled
+    return compiled_once(integrate, nogil=True, **_OPTIONS)
