@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
-import matplotlib.style
 from cycler import cycler
 from markupsafe import Markup
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from harness.storage.json_text import CONVENTIONS
 from sequences.section import number
+
+# matplotlib is slow to load, and a run's report does without it.
+if TYPE_CHECKING:
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
 
 # These stay apart in grey print and for colour-blind readers.
 BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = COLOURS = (
@@ -51,20 +52,26 @@ _STYLE = {
 @contextmanager
 def plot_style() -> Iterator[None]:
     """Make each `matplotlib.figure.Figure` inside this. It works as a decorator too."""
+    import matplotlib.style
+
     with matplotlib.style.context(["default", _STYLE]):
         yield
 
 
-def quick_figure(height_in: float, gap: float = 0.22, foot_in: float = 0.5) -> Figure:
+def quick_figure(height_in: float, gap: float = 0.22, foot_in: float = 0.5) -> "Figure":
     """With fixed margins, which draws in half the time. `gap` is a share of a column's width."""
+    import matplotlib.figure
+
     with matplotlib.rc_context({"figure.constrained_layout.use": False}):
-        figure = Figure(figsize=(WIDTH_IN, height_in))
+        figure = matplotlib.figure.Figure(figsize=(WIDTH_IN, height_in))
     figure.subplots_adjust(0.075, foot_in / height_in, 0.985, 1 - 0.3 / height_in, gap, 0.08)
     return figure
 
 
-def plain_log_ticks(axis: Axis) -> None:
+def plain_log_ticks(axis: "Axis") -> None:
     """Labels a logarithmic axis 1, 2, 5, 10, which also draws quicker than powers of ten."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
     low, high = sorted(axis.get_view_interval())
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
@@ -77,7 +84,7 @@ def literal(text: str) -> str:
 
 
 @plot_style()
-def embed(figure: Figure, description: str) -> Markup:
+def embed(figure: "Figure", description: str) -> Markup:
     """An `<img>` that holds the figure as SVG. Give dense artists `rasterized=True`."""
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None, "Creator": None})

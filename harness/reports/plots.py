@@ -1,36 +1,35 @@
-"""Draws the plots that kinds of test describe."""
+"""Draws the plots that kinds of test describe, as SVG. Margins follow from the labels, so none is clipped."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import cycle
 
-import numpy as np
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from analysis.arrays import Floats
-from harness.reports.page import (
-    COLOURS,
-    GREEN,
-    RED,
-    embed,
-    literal,
-    plain_log_ticks,
-    plot_style,
-    quick_figure,
+from harness.reports import svg
+from harness.reports.axis_scale import DEGREE_STEPS, ROUND_STEPS
+from harness.reports.plot_parts import (
+    SAMPLE_WIDTH,
+    PanelFrame,
+    PartDrawing,
+    part_drawings,
+    x_scale_of,
+    y_scale_of,
 )
-from sequences.section import Area, Curve, Limit, Panel, Plot
+from sequences.section import Panel, Plot
 
-_COLOURS = dict(zip(("blue", "orange", "green", "purple", "sky", "red", "grey"), COLOURS, strict=True))
-_LINES = {"solid": ("-", 1.2), "dashed": ("--", 1.2), "thin": ("-", 0.7), "none": ("none", 0.0)}
-# Marks tell curves apart in grey print.
-_MARKS = "os^vDP"
-_MOST_POINTS = 2000
-_PANEL_IN, _LEAST_COLUMN_IN, _AXIS_IN, _LEGEND_ROW_IN = 1.45, 2.0, 0.8, 0.2
-_LEGEND_COLUMNS = 5
+# In points.
+_PANEL_HEIGHT, _LEAST_COLUMN_HEIGHT, _PANEL_GAP, _COLUMN_GAP, _EDGE = 104.0, 144.0, 10.0, 14.0, 4.0
+_LINE, _TICK, _PAD = 11.5, 3.5, 3.5
+_TITLE_SIZE, _TITLE_LINE = 10.0, 13.0
+_LEGEND_SIZE, _LEGEND_GAP, _MOST_LEGEND_WIDTH = 8.0, 16.0, 150.0
+# The least room for each tick.
+_X_TICK_ROOM, _Y_TICK_ROOM, _DEGREE_TICK_ROOM = 42.0, 18.0, 22.0
+# What is left for the axes of a lone column starts here, so that plots stand in line.
+_LEAST_LEFT = 44.0
+# From a label's middle to its baseline.
+_HALF_LETTER = 3.0
+_AXIS_COLOUR, _GRID_COLOUR, _AXIS_WIDTH = "#98a2b3", "#e4e7ec", 0.8
 
 
 @dataclass(frozen=True)
@@ -39,113 +38,169 @@ class Drawn:
     caption: str
 
 
-def _outlined(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Of a long curve, the lowest and the highest point of each stretch, so that no peak is lost."""
-    if len(y) <= _MOST_POINTS:
-        return x, y
-    size = math.ceil(2 * len(y) / _MOST_POINTS)
-    stretches = np.pad(y, (0, -len(y) % size), mode="edge").reshape(-1, size)
-    starts = size * np.arange(len(stretches))
-    kept = np.unique([starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)])
-    kept = np.minimum(kept, len(y) - 1)
-    return x[kept], y[kept]
+@dataclass(frozen=True, eq=False)
+class DrawnPlot(Plot):
+    """One that a worker has drawn already."""
+
+    image: Markup = Markup()  # noqa: RUF009
 
 
-def _draw_curve(axes: Axes, curve: Curve, colours: Iterator[str]) -> None:
-    colour = _COLOURS.get(curve.colour, curve.colour) if curve.colour else next(colours)
-    style, width = _LINES[curve.line]
-    mark = _MARKS[COLOURS.index(colour) % len(_MARKS) if colour in COLOURS else 0] if curve.marks else ""
-    x, y = np.asarray(curve.x), np.asarray(curve.y)
-    if curve.error:
-        axes.vlines(x, y - curve.error[0], y + curve.error[1], colour, lw=0.9)
-    size = 5 if curve.line == "none" else 3.5
-    axes.plot(
-        *_outlined(x, y), color=colour, ls=style, lw=width, marker=mark, ms=size, label=literal(curve.name)
-    )
+class _YAxis:
+    def __init__(self, panel: Panel, height: float) -> None:
+        self.scale, self.label = y_scale_of(panel), svg.wrapped(panel.y_label, height + _PANEL_GAP)
+        steps, room = (DEGREE_STEPS, _DEGREE_TICK_ROOM) if panel.y_in_degrees else (ROUND_STEPS, _Y_TICK_ROOM)
+        self.ticks = self.scale.ticks(height / room, steps)
+        self.ticks_width = max(map(svg.text_width, self.ticks.values()), default=0.0) + _TICK + _PAD
 
 
-def _draw_limit(axes: Axes, limit: Limit, style: str) -> None:
-    label = literal(limit.name)
-    for value, crossing, spanning in (
-        (limit.y, axes.axhline, axes.hlines),
-        (limit.x, axes.axvline, axes.vlines),
-    ):
-        if value is not None and limit.span:
-            spanning(value, *limit.span, color=RED, ls=style, lw=1.2, label=label)
-        elif value is not None:
-            crossing(value, color=RED, ls=style, lw=1.2, label=label)
+class _Column:
+    """Panels that share an x axis."""
+
+    def __init__(self, panels: list[Panel], heights: Sequence[float]) -> None:
+        self.panels, self.x_scale = panels, x_scale_of(panels)
+        self.y_axes = [_YAxis(panel, height) for panel, height in zip(panels, heights, strict=False)]
+        self.ticks_width = max(axis.ticks_width for axis in self.y_axes)
+        label_lines = max(len(axis.label) for axis in self.y_axes)
+        self.margin = self.ticks_width + _LINE * label_lines + _PAD
+        self.left = self.width = 0.0
+
+    def title(self, row: int) -> list[str]:
+        title = self.panels[row].title if row < len(self.panels) else ""
+        return svg.wrapped(title, self.width + _COLUMN_GAP, _TITLE_SIZE, bold=True)
+
+    def x_label(self) -> list[str]:
+        return svg.wrapped(self.panels[-1].x_label, self.width + _COLUMN_GAP)
+
+    def x_ticks(self) -> dict[float, str]:
+        """Fewer of them, if their labels would touch."""
+        ticks = self.x_scale.ticks(self.width / _X_TICK_ROOM)
+        kept, free_from = {}, -math.inf
+        for value, label in ticks.items():
+            at, half = self.left + self.width * float(self.x_scale.share(value)), svg.text_width(label) / 2
+            fits = at - half >= free_from and at + half <= svg.WIDTH
+            kept[value], free_from = (label, at + half + _PAD) if fits else ("", free_from)
+        return kept
+
+    def axes(self, row: int, frame: PanelFrame) -> Iterator[str]:
+        y_axis, x_ticks = self.y_axes[row], self.x_ticks()
+        left, top, bottom = frame.left, frame.top, frame.bottom
+        across, up = frame.x(list(x_ticks)), frame.y(list(y_axis.ticks))
+        grid = [f"M{x:.1f} {top:.1f}V{bottom:.1f}" for x in across]
+        grid += [f"M{left:.1f} {y:.1f}h{frame.width:.1f}" for y in up]
+        yield svg.stroke("".join(grid), _GRID_COLOUR, _AXIS_WIDTH)
+        yield svg.stroke(f"M{left:.1f} {top:.1f}V{bottom:.1f}h{frame.width:.1f}", _AXIS_COLOUR, _AXIS_WIDTH)
+        ticks = [f"M{x:.1f} {bottom:.1f}v{_TICK}" for x in across]
+        ticks += [f"M{left:.1f} {y:.1f}h{-_TICK}" for y in up]
+        yield svg.stroke("".join(ticks), "#000", _AXIS_WIDTH)
+
+        for y, label in zip(up, y_axis.ticks.values(), strict=True):
+            yield svg.text(label, left - _TICK - _PAD, y + _HALF_LETTER, "end")
+        for above, line in enumerate(reversed(y_axis.label)):
+            x = left - self.ticks_width - 2 * _PAD - above * _LINE
+            yield svg.text(line, x, top + frame.height / 2, "middle", upright=True)
+        for above, line in enumerate(reversed(self.title(row))):
+            yield svg.text(line, left, top - 2 * _PAD - above * _TITLE_LINE, size=_TITLE_SIZE, bold=True)
+        if row == len(self.panels) - 1:
+            for x, label in zip(across, x_ticks.values(), strict=True):
+                yield svg.text(label, x, bottom + _TICK + _LINE, "middle")
+            for below, line in enumerate(self.x_label(), 2):
+                yield svg.text(line, left + frame.width / 2, bottom + _TICK + _PAD + below * _LINE, "middle")
 
 
-def _draw_area(axes: Axes, area: Area) -> None:
-    bottom, top = axes.get_ylim()
-    spare = 0.1 * (top - bottom)
-    low, high = (
-        bottom - spare if area.low is None else area.low,
-        top + spare if area.high is None else area.high,
-    )
-    colour = GREEN if area.allowed else RED
-    axes.fill_between(area.x, low, high, color=colour, alpha=0.12, lw=0, label=literal(area.name))
-    axes.set_ylim(
-        bottom=bottom - spare if area.low is None else None, top=top + spare if area.high is None else None
-    )
+def _entry_width(lines: Sequence[str]) -> float:
+    return SAMPLE_WIDTH + 2 * _PAD + max(svg.text_width(line, _LEGEND_SIZE) for line in lines)
 
 
-def _draw_panel(axes: Axes, panel: Panel, is_lowest: bool) -> None:
-    colours, styles = cycle(colour for colour in COLOURS if colour != RED), cycle(("--", ":", "-", "-."))
-    # An area with an open edge needs the panel's range, so it comes last.
-    for part in sorted(panel.contents, key=lambda part: isinstance(part, Area)):
-        if isinstance(part, Curve):
-            _draw_curve(axes, part, colours)
-        elif isinstance(part, Limit):
-            _draw_limit(axes, part, next(styles))
-        else:
-            _draw_area(axes, part)
-    axes.set(title=literal(panel.title), ylabel=literal(panel.y_label))
-    axes.set_xlabel(literal(panel.x_label) if is_lowest else "")
-    if panel.log_x:
-        axes.set_xscale("log")
-        plain_log_ticks(axes.xaxis)
-    if panel.y_in_degrees:
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=(1, 1.8, 3, 4.5, 9, 10)))
+def _entry(sample: str, lines: Sequence[str], x: float, y: float) -> Iterator[str]:
+    yield f'<g transform="translate({x:.1f} {y:.1f})">{sample}</g>'
+    for below, line in enumerate(lines):
+        yield svg.text(line, x + SAMPLE_WIDTH + 2 * _PAD, y + _HALF_LETTER + below * _LINE, size=_LEGEND_SIZE)
 
 
-def _add_legends(figure: Figure, panels: Sequence[Axes], shared: bool) -> None:
-    if shared:
-        entries = {
-            label: handle
-            for axes in panels
-            for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-        }
-        if entries:
-            figure.legend(entries.values(), entries, loc="lower center", ncols=_LEGEND_COLUMNS)
-        return
-    for axes in panels:
-        if axes.get_legend_handles_labels()[1]:
-            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.6)
+def _name_lines(name: str, room: float = _MOST_LEGEND_WIDTH) -> list[str]:
+    return svg.wrapped(name, room, _LEGEND_SIZE)
 
 
-@plot_style()
-def figure_of(plot: Plot) -> Figure:
+def _legend_height(panel: Panel) -> float:
+    return _LINE * sum(len(_name_lines(name)) for name in {part.name for part in panel.contents})
+
+
+def _samples(drawings: Iterable[PartDrawing]) -> dict[str, str]:
+    return {each.name: each.sample for each in drawings if each.name.strip()}
+
+
+def _legend_beside(panel: Panel, drawings: Sequence[PartDrawing], frame: PanelFrame) -> Iterator[str]:
+    y = frame.top + (frame.height - _legend_height(panel) + _LINE) / 2
+    for name, sample in _samples(drawings).items():
+        yield from _entry(sample, _name_lines(name), frame.left + frame.width + 2 * _PAD, y)
+        y += _LINE * len(_name_lines(name))
+
+
+def _legend_below(drawings: Sequence[PartDrawing], top: float) -> tuple[list[str], float]:
+    """In centred rows. Gives its shapes, and where it ends."""
+    rows: list[list[tuple[str, list[str]]]] = []
+    used = math.inf
+    for name, sample in _samples(drawings).items():
+        lines = _name_lines(name, svg.WIDTH / 2)
+        if used + _entry_width(lines) > svg.WIDTH:
+            rows.append([])
+            used = 0.0
+        rows[-1].append((sample, lines))
+        used += _entry_width(lines) + _LEGEND_GAP
+    shapes: list[str] = []
+    for row in rows:
+        x = (svg.WIDTH + _LEGEND_GAP - sum(_entry_width(lines) + _LEGEND_GAP for _, lines in row)) / 2
+        for sample, lines in row:
+            shapes += _entry(sample, lines, x, top + _LINE)
+            x += _entry_width(lines) + _LEGEND_GAP
+        top += _LINE * max(len(lines) for _, lines in row)
+    return shapes, top + (_LINE / 2 if rows else 0)
+
+
+def _side_by_side(stacks: Sequence[list[Panel]], heights: Sequence[float], right: float) -> list[_Column]:
+    columns = [_Column(panels, heights) for panels in stacks]
+    columns[0].margin = max(columns[0].margin, _LEAST_LEFT)
+    room = right - sum(column.margin + _COLUMN_GAP for column in columns)
+    shares, x = sum(column.panels[0].width for column in columns), 0.0
+    for column in columns:
+        column.left, column.width = x + column.margin, room * column.panels[0].width / shares
+        x = column.left + column.width + _COLUMN_GAP
+    return columns
+
+
+def _image(plot: Plot) -> Markup:
     """Side by side, panels share one legend below them. In a single column, each has its own beside it."""
-    rows, shared = len(plot.panels) // plot.columns, plot.columns > 1
-    columns = [plot.panels[first : first + rows] for first in range(0, len(plot.panels), rows)]
-    names = {part.name for panel in plot.panels for part in panel.contents if part.name}
-    legend_in = _LEGEND_ROW_IN * math.ceil(len(names) / _LEGEND_COLUMNS) + 0.1 if shared and names else 0.0
-    heights = [panel.height for panel in columns[0]]
-    height_in = max(_PANEL_IN * sum(heights), _LEAST_COLUMN_IN) + _AXIS_IN + legend_in
-    figure = quick_figure(height_in, foot_in=0.5 + legend_in)
-    if names and not shared:
-        figure.subplots_adjust(right=0.94 - 0.007 * min(30, max(map(len, names))))
-    widths = [column[0].width for column in columns]
-    grid = figure.subplots(
-        rows, len(columns), sharex="col", squeeze=False, height_ratios=heights, width_ratios=widths
-    )
-    for column, stack in zip(columns, grid.T, strict=True):
-        for panel, axes in zip(column, stack, strict=True):
-            _draw_panel(axes, panel, is_lowest=axes is stack[-1])
-    _add_legends(figure, list(grid.T.ravel()), shared)
-    return figure
+    rows = math.ceil(len(plot.panels) / plot.columns)
+    stacks = [list(plot.panels[first : first + rows]) for first in range(0, len(plot.panels), rows)]
+    shares = [panel.height for panel in stacks[0]]
+    heights = [share * max(_PANEL_HEIGHT, _LEAST_COLUMN_HEIGHT / sum(shares)) for share in shares]
+    right, is_alone = svg.WIDTH, len(stacks) == 1
+    if is_alone:
+        names = {part.name for panel in plot.panels for part in panel.contents if part.name.strip()}
+        right -= max((_entry_width(_name_lines(name)) for name in names), default=0.0)
+        heights = [max(each, _legend_height(panel)) for each, panel in zip(heights, plot.panels, strict=True)]
+    columns = _side_by_side(stacks, heights, right)
+
+    shapes: list[str] = []
+    everything: list[PartDrawing] = []
+    y = 0.0
+    for row, height in enumerate(heights):
+        y += _PANEL_GAP + _TITLE_LINE * max(len(column.title(row)) for column in columns)
+        for column in (column for column in columns if row < len(column.panels)):
+            frame = PanelFrame(column.left, y, column.width, height, column.x_scale, column.y_axes[row].scale)
+            drawings = list(part_drawings(column.panels[row], frame))
+            shapes += [*column.axes(row, frame), *(each.shapes for each in drawings)]
+            shapes += _legend_beside(column.panels[row], drawings, frame) if is_alone else ()
+            everything += drawings
+        y += height
+    y += _TICK + _PAD + _LINE * (1 + max(len(column.x_label()) for column in columns))
+    legend, y = _legend_below([] if is_alone else everything, y + _EDGE)
+    return svg.image(shapes + legend, y + _EDGE, plot.caption)
 
 
 def drawn(plot: Plot) -> Drawn:
-    return Drawn(embed(figure_of(plot), plot.caption), plot.caption)
+    return Drawn(plot.image if isinstance(plot, DrawnPlot) else _image(plot), plot.caption)
+
+
+def drawn_ahead(plot: Plot) -> DrawnPlot:
+    return DrawnPlot(plot.caption, plot.panels, plot.columns, _image(plot))

@@ -19,7 +19,7 @@ from harness import Figure, Findings, InputError, load_code
 from harness.assessment import assess_step
 from harness.assessment.report import render_report
 from harness.assessment.stored_tests import StoredTests
-from harness.reports.plots import figure_of
+from harness.reports.plot_parts import thinned
 from harness.runs.sequence_file import load_sequence, sequence_from
 from sequences import kind as kinds
 from sequences.section import Curve, Panel, Plot
@@ -171,9 +171,9 @@ def test_a_verdict_needs_the_whole_interval(reading, verdict):
 def test_a_long_curve_keeps_its_peaks():
     y = np.zeros(100_001)
     y[[777, 100_000]] = 5, -3
-    (line,) = figure_of(Plot("", [Panel("", "", [Curve("", np.arange(len(y)), y)])])).axes[0].lines
-    assert (line.get_ydata().min(), line.get_ydata().max()) == (-3, 5)
-    assert len(line.get_ydata()) <= 2000
+    _, kept = thinned(np.arange(len(y)), y)
+    assert (kept.min(), kept.max()) == (-3, 5)
+    assert len(kept) <= 2000
 
 
 HALF = Figure("half", Reading.around(0.5, 0.01), "pu")
