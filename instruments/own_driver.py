@@ -20,6 +20,7 @@ from instruments.errors import BenchFault
 from instruments.limits import Limits
 from instruments.optional import repertoire_of
 
+OWN_MODULE_PREFIX = "gridbench_driver_"
 PROTOCOLS: dict[roles.Role, type] = {
     "source": roles.Source,
     "waveform": roles.Waveform,
@@ -62,7 +63,7 @@ def class_in_file(path: Path, name: str) -> Any:
 @functools.cache
 def run_file(path: Path, source: bytes) -> ModuleType:
     """Once, so that the drivers in one file can share a link. Its folder stays off the import path."""
-    module = ModuleType(f"gridbench_driver_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
+    module = ModuleType(f"{OWN_MODULE_PREFIX}{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # Dataclasses and settings look their annotations up there.
     try:

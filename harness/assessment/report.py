@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from harness.reports.page import render
 from harness.reports.plots import Drawn, drawn
+from harness.reports.verdict_map import CAPTION, verdict_map
 from sequences.section import Part, Plot, Text
 
 if TYPE_CHECKING:
@@ -41,6 +42,15 @@ def _sections(result: "Result") -> Iterator[list[Part | Drawn]]:
             yield [Text(f"this step cannot be shown: {type(error).__name__}: {error}", "warning")]
 
 
+def _map_picture(result: "Result") -> Drawn | None:
+    """If one or two parameters vary."""
+    if not result.map:
+        return None
+    axes = {name: values for name, values in result.map.values.items() if len(values) > 1}
+    verdicts = {tuple(point.parameters[name] for name in axes): point.verdict for point in result.map.points}
+    return Drawn(verdict_map(axes, verdicts), CAPTION) if len(axes) in (1, 2) else None
+
+
 def render_report(result: "Result") -> str:
     listed = {id(check) for each in result.coverage for checks in each.checks.values() for check in checks}
     return render(
@@ -49,7 +59,8 @@ def render_report(result: "Result") -> str:
         virtual=result.virtual,
         result=result,
         other_checks=[check for check in result.checks if id(check) not in listed],
-        steps=list(zip(result.steps, _sections(result), strict=True)),
+        steps=[] if result.map else list(zip(result.steps, _sections(result), strict=True)),
+        map_picture=_map_picture(result),
     )
 
 

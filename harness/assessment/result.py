@@ -12,6 +12,7 @@ from analysis.judging.codes import Code
 from analysis.rating import Rating
 from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
 from harness.assessment.coverage import Covered, coverage, gap, resting_on
+from harness.assessment.parameter_map import ParameterMap
 from harness.assessment.step import Assessment
 from harness.storage.evidence.seals import sealed_result
 from harness.storage.json_text import CONVENTIONS, plain
@@ -103,8 +104,14 @@ class Result:
     def coverage(self) -> list[Covered]:
         return list(coverage(self.codes, self.steps))
 
+    @cached_property
+    def map(self) -> ParameterMap | None:
+        return ParameterMap.of(self.steps)
+
     @property
     def disagreements(self) -> list[str]:
+        if self.map:
+            return []  # The checks are of different devices.
         return list(filter(None, (each.disagreement for each in self.coverage)))
 
     @property
@@ -145,9 +152,16 @@ class Result:
         return [f"Channels used in {file}: {text}." for file, text in listed.items()]
 
     @property
+    def simulation_remarks(self) -> list[str]:
+        if not (simulated := self.provenance and self.provenance.simulated):
+            return []
+        return [f"These results are SIMULATED, on an ideal bench. The device is {simulated.device}."]
+
+    @property
     def remarks(self) -> list[str]:
         """What a reader of the verdict must also know."""
         virtual = ["The bench was VIRTUAL: these results are simulated."] if self.virtual else []
+        virtual = self.simulation_remarks or virtual
         return [
             *(f"Fault: {fault}" for fault in self.faults),
             *self.channels_used,
@@ -193,9 +207,10 @@ class Result:
             "provenance": self.provenance.model_dump(exclude_unset=True) if self.provenance else None,
             "files": self.files,
             "channels": self.channels,
+            "map": self.map.to_dict() if self.map else None,
             "steps": [keys | step.heading_dict() for step, keys in zip(self.steps, found, strict=True)],
         }
-        leading = {"scan": None} | self._leading(found)
+        leading = {"scan": None} | ({} if self.map else self._leading(found))
         # No kind of test can overwrite the verdict, whatever keys it gives.
         return sealed_result(
             plain(whole | {key: value for key, value in leading.items() if key not in whole})

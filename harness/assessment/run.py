@@ -22,10 +22,11 @@ _NOT_JUDGED = {
 
 
 def _evidence(folder: RunFolder, step: StepRecord, test: Test) -> Evidence[Requirement]:
+    simulated = folder.provenance.simulated
     return Evidence(
         step.name,
         folder.provenance.rating,
-        folder.provenance.tolerances,
+        simulated.numerical_error if simulated else folder.provenance.tolerances,
         step.recordings(),
         test.code,
         test.requirement,
@@ -39,7 +40,9 @@ def assess_step(folder: RunFolder, step: StepRecord, test: Test | None = None) -
     """A step that is not done, or whose captures cannot be used, is inconclusive."""
     test = test or StoredTests(folder).of(step)
     findings, problem = None, ""
-    if step.status == "done":
+    if step.status == "done" and step.device_failure and not (step.captures or step.logs):
+        problem = "the device failed before anything was recorded"
+    elif step.status == "done":
         try:
             findings = test.kind.assess(_evidence(folder, step, test))
             if not isinstance(findings, Findings):

@@ -42,6 +42,8 @@ class Assessment:
         if self.findings is None:
             return {}
         figures = {name: figure.to_dict() for name, figure in self.findings.figures.items()}
+        if self.record and self.record.parameters:
+            return {"figures": figures}  # A map has thousands of steps.
         return {**self.findings.to_dict(), "figures": figures}
 
     def heading_dict(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from analysis.errors import InputError
 from analysis.rating import Rating
 from analysis.settings import Settings
 from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
+from harness.benches.ideal import IdealBench, SimulationTable
 from harness.configuration import builtin, toml_file
 from instruments.dsp.budget import DspBudget
 from instruments.limits import Limits
@@ -51,13 +52,24 @@ class BenchFile(Settings):
     sensors: SensorTolerances = EXACT_SENSORS
     instruments: dict[str, InstrumentTable] = Field(default_factory=dict)
     virtual: VirtualTable | None = None
+    simulation: SimulationTable | None = None
 
     @model_validator(mode="after")
     def _is_one_kind_of_bench(self) -> Self:
-        if bool(self.instruments) == bool(self.virtual):
-            raise ValueError("a bench has either [instruments.NAME] tables or a [virtual] table")
+        if sum(map(bool, (self.instruments, self.virtual, self.simulation))) != 1:
+            raise ValueError(
+                "a bench has either [instruments.NAME] tables or a [virtual] table or a [simulation] table"
+            )
+        if self.simulation and self.model_fields_set & {"limits", "sensors"}:
+            raise ValueError(
+                "a [simulation] grants everything, and is exact: leave out [limits] and [sensors]"
+            )
         # Only a simulation may leave the table out.
-        stated = self.sensors.model_fields_set if self.virtual or "sensors" in self.model_fields_set else ()
+        stated = (
+            self.sensors.model_fields_set
+            if not self.instruments or "sensors" in self.model_fields_set
+            else ()
+        )
         missing = [name for name in SensorTolerances.model_fields if name not in stated]
         if missing:
             raise ValueError(
@@ -71,7 +83,7 @@ class BenchFile(Settings):
 class BenchDefinition:
     path: Path
     file: BenchFile
-    simulation: "Simulation | None" = None
+    simulation: "Simulation | IdealBench | None" = None
     # The files that it came from, by the names under which a run folder keeps them.
     inputs: dict[str, bytes] = field(default_factory=dict)
 
@@ -82,6 +94,10 @@ class BenchDefinition:
     @property
     def device_name(self) -> str:
         return self.simulation.device.name if self.simulation else self.file.device_under_test or "not named"
+
+    @property
+    def ideal(self) -> IdealBench | None:
+        return self.simulation if isinstance(self.simulation, IdealBench) else None
 
     @property
     def how_to_clear(self) -> str:
@@ -103,13 +119,18 @@ class BenchDefinition:
 
     def meaning(self) -> Any:
         """All that decides what a run measures."""
-        parameters = self.simulation.device.parameters if self.simulation else None
+        device = self.simulation and (
+            self.simulation.device.parameters,
+            self.simulation.protection.model_dump(),
+        )
         return self.file.model_dump(
-            exclude={"notes": True, "alarm_command": True, "virtual": {"device"}}
-        ), parameters
+            exclude={"notes": True, "alarm_command": True, "virtual": {"device"}, "simulation": {"device"}}
+        ), device
 
     def build(self, tables: Mapping[str, Mapping[str, Any]] | None = None) -> Bench:
         """`tables` are those of stand-ins that are running. Without them a virtual bench is only a plan."""
+        if isinstance(self.simulation, IdealBench):
+            return self.simulation.planned()
         if tables is None:
             written = {name: table.model_dump() for name, table in self.file.instruments.items()}
             tables = self.simulation.planned_tables() if self.simulation else written
@@ -156,7 +177,8 @@ def load_bench(name_or_path: str | Path, device: str | None = None, beside: Path
     path = builtin.find("benches", name_or_path, beside)
     file = toml_file.load(BenchFile, path)
     inputs = {"bench.toml": path.read_bytes()}
-    if file.virtual is None:
+    simulated = file.virtual or file.simulation
+    if simulated is None:
         if device:
             raise InputError(f"only a virtual bench lets its device be chosen, and {path} names instruments")
         sources = dict.fromkeys(driver_file(table.driver, path.parent) for table in file.instruments.values())
@@ -169,8 +191,12 @@ def load_bench(name_or_path: str | Path, device: str | None = None, beside: Path
     from harness.benches.simulated import Simulation
     from harness.configuration.device_file import device_inputs
 
-    device_path = builtin.find("devices", device or file.virtual.device, beside if device else path.parent)
-    simulation = Simulation(file.virtual, file.rating, file.limits.in_event, device_path)
+    device_path = builtin.find("devices", device or simulated.device, beside if device else path.parent)
+    if isinstance(simulated, SimulationTable):
+        ideal = IdealBench.around(device_path, simulated, file.rating)
+        file = file.model_copy(update={"limits": ideal.limits, "rating": ideal.rating})
+        return BenchDefinition(path, file, ideal, inputs | device_inputs(device_path))
+    simulation = Simulation(simulated, file.rating, file.limits.in_event, device_path)
     return BenchDefinition(path, file, simulation, inputs | device_inputs(device_path))
 
 

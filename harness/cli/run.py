@@ -5,11 +5,13 @@ from typing import NoReturn
 
 import click
 
+from harness.assessment import Result
 from harness.benches.file import load_bench
 from harness.benches.recovery import latch_remarks
 from harness.cli.output import finish, json_option, say, table
 from harness.cli.streams import printing_to_stderr
 from harness.runs.plan import StepPlan, plan_steps
+from harness.runs.runner import check_jobs, execute
 from harness.runs.sequence_file import load_sequence
 from harness.runs.summary import check_lines, plan_remarks
 from harness.storage.run_folder import new_run_path
@@ -24,6 +26,9 @@ from harness.storage.run_folder import new_run_path
 @click.option("--out", type=click.Path(path_type=Path), help="The run folder. Default: a new one in runs/.")
 @click.option("--dry-run", is_flag=True, help="Check and list the steps, with no connection.")
 @click.option("--resume", is_flag=True, help="Continue the run in --out from its journal.")
+@click.option(
+    "--jobs", type=int, metavar="N", help="On the bench simulation: steps at once, or -1 for every core."
+)
 @json_option
 def command(
     sequence_name: str,
@@ -32,6 +37,7 @@ def command(
     out: Path | None,
     dry_run: bool,
     resume: bool,
+    jobs: int | None,
     as_json: bool,
 ) -> None:
     """Run SEQUENCE, a built-in or a sequence file, on a bench."""
@@ -39,6 +45,7 @@ def command(
         raise click.UsageError("--resume needs --out, the run folder to continue")
     with printing_to_stderr():
         sequence, definition = load_sequence(sequence_name), load_bench(bench_name, device)
+    check_jobs(jobs, definition)
     if dry_run:
         plans = plan_steps(sequence, definition)
         for remark in latch_remarks(definition):
@@ -46,13 +53,12 @@ def command(
         _show_plan(plans, as_json)
 
     from harness.cli.screen import run_screen
-    from harness.runs.runner import execute
 
     out = out or new_run_path(Path("runs"), sequence.name)
     prompts = bool(definition.build().manual_instruments)
     title, simulated = f"{definition.device_name}: {sequence.name}", bool(definition.file.virtual)
     with printing_to_stderr(), run_screen(title, simulated, shown=not prompts) as reader:
-        run = execute(sequence, definition, out, say, resume, reader)
+        run = execute(sequence, definition, out, say, resume, reader, jobs)
     result, bench_time_s = run.result, run.folder.bench_time_s()
     steps = [
         {"name": step.name, "kind": step.kind, "status": step.status, "bench_time_s": step.bench_time_s}
@@ -60,7 +66,7 @@ def command(
         if step
     ]
     virtual = run.folder.provenance.virtual
-    payload = {
+    payload: dict[str, object] = {
         "verdict": result.verdict,
         "headline": result.headline,
         "checks": result.checks,
@@ -69,15 +75,22 @@ def command(
     }
     where = "a VIRTUAL bench" if virtual else definition.name
     headline = (result.verdict or "done").upper() + result.qualification
+    if ideal := definition.ideal:
+        where = "the SIMULATION bench"
+        payload |= {"simulated": ideal.simulated.model_dump(), "map": result.map and result.map.to_dict()}
     finish(
         payload | {"virtual": virtual, "folder": out, "report": run.report},
         as_json,
-        *filter(None, (step.findings.summary for step in result.steps if step.findings)),
-        *check_lines(result.checks),
+        *(result.map.lines() if result.map else _step_lines(result)),
         *result.remarks,
         f"{headline} after {bench_time_s:.1f} s on {where}. Report: {run.report}",
         verdict=result.outcome,
     )
+
+
+def _step_lines(result: Result) -> list[str]:
+    summaries = (step.findings.summary for step in result.steps if step.findings)
+    return [*filter(None, summaries), *check_lines(result.checks)]
 
 
 def _show_plan(plans: list[StepPlan], as_json: bool) -> NoReturn:

@@ -19,10 +19,11 @@ def run_sequence(
     out: str | Path | None = None,
     resume: bool = False,
     on_event: Emit | None = None,
+    jobs: int | None = None,
 ) -> Run:
     """As `gridbench run`. Raises InputError for what is refused, and BenchFault once the bench is off."""
     loaded = load_sequence(sequence)
     folder = Path(out) if out else new_run_path(Path("runs"), loaded.name)
     return execute(
-        loaded, load_bench(bench, device), folder, partial(print, file=sys.stderr), resume, on_event
+        loaded, load_bench(bench, device), folder, partial(print, file=sys.stderr), resume, on_event, jobs
     )

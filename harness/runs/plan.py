@@ -44,6 +44,7 @@ def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan
     """In the order in which they run. A campaign's go from mild to severe, and then come those not tested."""
     bench = definition.build()
     definition.alarm_command()
+    _check_parameters(sequence, definition)
     rate_hz = bench.acquisition.nominal_sample_rate_hz
     facts = BenchFacts(
         bench.rating, bench.limits, definition.file.sensors, rate_hz, repertoire_of(bench.waveform)
@@ -143,6 +144,17 @@ def _outside_active_range(bench: Bench, p_pu: float) -> InputError | None:
         "Check the bench's [rating], and the driver's active_range_pu or a SunSpec inverter's WMax and "
         "WMaxLimPct"
     )
+
+
+def _check_parameters(sequence: Sequence, definition: BenchDefinition) -> None:
+    """At each point of a map."""
+    for point in filter(None, {tuple(step.entry.parameters.items()) for step in sequence.steps}):
+        try:
+            if definition.ideal is None:
+                raise InputError("only the bench simulation can change a device's parameters")
+            definition.ideal.device_at(dict(point))
+        except InputError as error:
+            raise InputError(f"{sequence.name}: parameters: {error}") from error
 
 
 def _check_can_be_judged(step: Step, plan: Plan) -> None:

@@ -116,5 +116,5 @@ def bench_for(request: pytest.FixtureRequest, shared: Path) -> Iterator[BenchUnd
         os.environ[OWNER_PID] = config.workerinput["gridbench_pid"]
     under_test = BenchUnderTest(definition, request.node, started_in / config.getoption("bench_out"), shared)
     # Workers take turns at real instruments. A virtual bench is each worker's own.
-    with nullcontext() if definition.file.virtual else FileLock(shared / "turn.lock"):
+    with nullcontext() if definition.simulation else FileLock(shared / "turn.lock"):
         yield under_test

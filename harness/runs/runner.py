@@ -4,7 +4,7 @@ import hashlib
 import platform
 import shutil
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +17,7 @@ from harness.benches.file import BenchDefinition
 from harness.benches.opening import OpenBench, open_bench
 from harness.runs.plan import plan_steps, within_active_range
 from harness.runs.sequence_file import Sequence
+from harness.runs.simulated_steps import SimulatedSteps
 from harness.runs.status import RunStatus, followed
 from harness.runs.steps import run_steps
 from harness.storage.journal import now
@@ -29,6 +30,8 @@ from sequences.live.run_events import Emit
 LIBRARIES = ("gridbench", "numpy", "scipy", "h5py", "nidaqmx", "pyvisa")
 # For the journal, the results and the report.
 SPARE_BYTES = 4_000_000
+# As joblib has it.
+EVERY_CORE = -1
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,11 @@ def execute(
     say: Callable[[str], None],
     resume: bool = False,
     on_event: Emit | None = None,
+    jobs: int | None = None,
 ) -> Run:
     """What can be refused is refused before the first connection, or else before anything is on."""
+    check_jobs(jobs, definition)
+    ideal = definition.ideal
     plans = plan_steps(sequence, definition)
     remaining = list(range(len(plans)))
     fingerprints = _fingerprints(sequence, definition)
@@ -73,8 +79,8 @@ def execute(
 
     started = False
     try:
-        with open_bench(definition, f"{sequence.name} into {out}", guarded=True) as opened:
-            identities = identify(opened.bench, say)
+        with _opened(definition, f"{sequence.name} into {out}") as opened:
+            identities = ideal.identities if ideal else identify(opened.bench, say)
             with off_if_refused(opened.bench, say):
                 if folder and identities != folder.provenance.identities:
                     raise InputError(f"the instruments are not those that {out} was started with")
@@ -96,7 +102,10 @@ def execute(
                 title=f"{definition.device_name}: {sequence.name}", virtual=folder.provenance.virtual
             )
             with followed(out, status, on_event, say) as emit:
-                assessed = run_steps(opened, folder, to_do, say, emit)
+                if ideal:
+                    assessed = SimulatedSteps(ideal, folder, to_do, say, emit).run(jobs or 1)
+                else:
+                    assessed = run_steps(opened, folder, to_do, say, emit)
     except BaseException:
         if folder and started and folder.journal.exists():
             # What was finished is still worth a report. Nothing that goes wrong here may hide the fault.
@@ -106,6 +115,25 @@ def execute(
                 say(f"The run was cut short. To continue it, add: --out {out} --resume")
         raise
     return Run(folder, write_results(folder, assessed))
+
+
+def check_jobs(jobs: int | None, definition: BenchDefinition) -> None:
+    if jobs is None:
+        return
+    if not isinstance(jobs, int) or (jobs < 1 and jobs != EVERY_CORE):
+        raise InputError(f"jobs is 1 or more, or {EVERY_CORE} for every core, and not {jobs!r}")
+    if definition.ideal is None:
+        raise InputError(
+            f"jobs are for the bench simulation alone: {definition.name} has one device, which takes the "
+            "steps in turn. Leave them out"
+        )
+
+
+def _opened(definition: BenchDefinition, purpose: str) -> AbstractContextManager[OpenBench]:
+    """A simulation has nothing to open, since each step makes a plant of its own."""
+    if definition.ideal:
+        return nullcontext(OpenBench(definition, definition.build(), None, {}))
+    return open_bench(definition, purpose, guarded=True)
 
 
 def _require_space(out: Path, needed_bytes: int) -> None:
@@ -152,4 +180,5 @@ def _provenance(sequence: Sequence, opened: OpenBench, identities: dict[str, str
         instrument_notes=opened.bench.report_notes,
         versions=_versions(),
         seeds=opened.seeds,
+        simulated=definition.ideal.simulated if definition.ideal else None,
     )

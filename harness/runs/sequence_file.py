@@ -1,10 +1,11 @@
 """Reads a sequence, and spells out its grids and repeats as single steps."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,7 +16,7 @@ from analysis.judging.codes import Code, Element, JumpRequirement, Requirement
 from analysis.settings import Settings
 from harness.configuration import builtin, toml_file
 from harness.configuration.code_file import load_code
-from harness.storage.evidence.manifest import OwnKind
+from harness.storage.evidence.manifest import OwnKind, point_suffix
 from harness.storage.run_folder import StepEntry, file_name
 from sequences.kind import Kind, find_kind
 from sequences.procedure import Procedure
@@ -51,6 +52,16 @@ class SequenceFile(Settings):
     campaign: bool = False
     on_failure: OnFailure | None = None
     steps: list[dict[str, Any]] = Field(min_length=1, max_length=MAX_STEPS)
+    # Of the device. Every step is run at each point of their grid.
+    parameters: dict[str, Values] = Field(default_factory=dict)
+
+
+class MapFile(Settings):
+    """Another sequence, over a grid of parameters."""
+
+    description: str = ""
+    sequence: str
+    parameters: dict[str, Values] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
@@ -97,7 +108,16 @@ class Sequence:
 
 def load_sequence(name_or_path: str | Path, beside: Path = Path()) -> Sequence:
     path = builtin.find("sequences", name_or_path, beside)
-    sequence = sequence_from(toml_file.read_table(path), path)
+    table = toml_file.read_table(path)
+    if "sequence" in table:
+        file = toml_file.validate(MapFile, table, path)
+        with _placed(f"{path}: sequence: "):
+            base = builtin.find("sequences", file.sequence, path.parent)
+        sequence = sequence_from(toml_file.read_table(base) | {"parameters": file.parameters}, base)
+        sequence.name = path.stem
+        sequence.keep(base, "sequence-")
+    else:
+        sequence = sequence_from(table, path)
     sequence.inputs["sequence.toml"] = path.read_bytes()
     return sequence
 
@@ -130,7 +150,23 @@ def sequence_from(table: Mapping[str, Any], path: Path) -> Sequence:
                     settings=settings,
                 )
                 sequence.steps.append(Step(entry, procedure, requirement, keys.on_failure or file.on_failure))
+    if file.parameters:
+        sequence.steps = list(_at_each_point(sequence.steps, file.parameters))
     return sequence
+
+
+def _at_each_point(steps: list[Step], parameters: Mapping[str, list[float]]) -> Iterator[Step]:
+    axes = [sorted(set(values)) for values in parameters.values()]
+    if (points := math.prod(map(len, axes))) * len(steps) > MAX_STEPS:
+        raise InputError(
+            f"parameters: {points} points of {len(steps)} steps are too many: a sequence has at most "
+            f"{MAX_STEPS} steps"
+        )
+    for values in itertools.product(*axes):
+        point = dict(zip(parameters, values, strict=True))
+        for step in steps:
+            changes = {"name": step.entry.name + point_suffix(point), "parameters": point}
+            yield replace(step, entry=step.entry.model_copy(update=changes))
 
 
 @contextmanager

@@ -52,6 +52,7 @@ class StepRecord:
     device_failure: str | None = None  # why the device was disconnected in an event: the step fails
     error: str = ""
     bench_time_s: float = 0.0
+    parameters: dict[str, float] = field(default_factory=dict)  # of the device, at a point of a map
 
     def recordings(self) -> list[Recording]:
         return [open_capture(path) for path in self.captures]
@@ -145,9 +146,37 @@ class RunFolder:
         self.log("step done", **facts)
         return self._record(index, {"event": "step done", **json.loads(to_json(facts))}, ())
 
-    def fail_step(self, index: int, files: Sequence[Path], error: str, checks: Sequence[Measurement]) -> None:
+    def fail_step(
+        self, index: int, files: Sequence[Path], error: str, checks: Sequence[Measurement]
+    ) -> StepRecord:
         digests = self._digests(filter(Path.exists, files))
         self.log("step fault", step=index, error=error, checks=checks, digests=digests)
+        return self._record(index, {"event": "step fault", "error": error}, ())
+
+    def adopt_step(
+        self, index: int, events: Sequence[Event], files: Mapping[str, bytes]
+    ) -> tuple[StepRecord, Path]:
+        """Takes the journal and the captures of a run of this one step. Gives the step and its folder."""
+        folder = self.begin_step(index)
+        for name, content in files.items():
+            with (folder / name).open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+
+        def moved(name: str) -> str:
+            return (folder / Path(name).name).relative_to(self._home).as_posix()
+
+        facts: Event = {}
+        for event in (each for each in events if each["event"] not in ("created", "step started")):
+            facts = {key: fact for key, fact in event.items() if key not in ("time", "digest")}
+            facts["step"] = index
+            if "files" in facts:
+                facts["files"] = list(map(moved, facts["files"]))
+            if "digests" in facts:
+                facts["digests"] = {moved(name): digest for name, digest in facts["digests"].items()}
+            self.log(**facts)
+        return self._record(index, facts, ()), folder
 
     def note_failure(self, index: int, check: Measurement) -> None:
         """At once, or a kill and a resume would hide it."""
@@ -203,6 +232,7 @@ class RunFolder:
         record = StepRecord(
             index, entry.name, entry.kind, "not run", entry.code, entry.requirement, entry.settings
         )
+        record = replace(record, parameters=entry.parameters)
         if entry.not_tested:
             return replace(record, status="not tested", error=entry.not_tested)
         if event is None:

@@ -8,6 +8,7 @@ from functools import partial
 
 from instruments.roles import Block
 from sequences.live.session import Session
+from sequences.live.stepped_pump import SteppedPump
 
 
 def aside(session: Session, action: Callable[[], None]) -> threading.Thread:
@@ -25,10 +26,8 @@ def aside(session: Session, action: Callable[[], None]) -> threading.Thread:
         finally:
             session.pump.release()
 
-    thread = threading.Thread(target=run, name="gridbench aside", daemon=True)
     session.pump.hold()
-    thread.start()
-    return thread
+    return session.pump.start_aside(run)
 
 
 def join(session: Session, thread: threading.Thread | None) -> None:
@@ -53,6 +52,9 @@ class TimedSwitches:
     def start_at(self, sample: int) -> None:
         start_s = sample / self._session.facts.sample_rate_hz
         self._due = deque((start_s + after_s, z) for after_s, z in sorted(self._impedances_pu.items()))
+        while self._due and isinstance(pump := self._session.pump, SteppedPump):
+            time_s, to = self._due.popleft()
+            pump.call_at(round(time_s * self._session.facts.sample_rate_hz), partial(self._switch, to))
 
     def see(self, block: Block) -> None:
         """A time that falls within the next block is waited for by the PC's clock."""

@@ -75,6 +75,11 @@ class Pump:
         finally:
             self._listeners = tuple(each for each in self._listeners if each is not listener)
 
+    def start_aside(self, action: Callable[[], None]) -> threading.Thread:
+        thread = threading.Thread(target=action, name="gridbench aside", daemon=True)
+        thread.start()
+        return thread
+
     def hold(self) -> None:
         """Until `release`, only the blocks that are due are read."""
         with self._changed:
@@ -146,8 +151,11 @@ class Pump:
             with self._changed:
                 self._changed.wait_for(lambda: self._to_play or self._is_wanted() or self._fault, POLL_S)
 
+    def _next_block(self) -> Block:
+        return self._acquisition.read_block()
+
     def _read(self) -> None:
-        block = self._acquisition.read_block()
+        block = self._next_block()
         if block.first != self.position:
             raise BenchFault(f"samples were lost: sample {block.first} came in place of {self.position}")
         try:

@@ -64,7 +64,12 @@ class Session:
     """Starts the stream at zero volts. The supervisor must be armed: it is what ends the stream."""
 
     def __init__(
-        self, bench: Bench, supervisor: Supervisor, tolerances: SensorTolerances, recorder: Recorder
+        self,
+        bench: Bench,
+        supervisor: Supervisor,
+        tolerances: SensorTolerances,
+        recorder: Recorder,
+        pump_type: type[Pump] = Pump,
     ) -> None:
         self.bench, self.supervisor = bench, supervisor
         # The state that the source is in, or that it comes to after the program in `_timed`.
@@ -82,7 +87,7 @@ class Session:
         )
         self.watch = LimitWatch(bench.rating, bench.limits, self._stream, supervisor.emit)
         self.timing = Timing(bench.waveform, bench.rating, self._stream)
-        self.pump = Pump(bench.acquisition, self.timing.play, self._inspect, supervisor.trip)
+        self.pump = pump_type(bench.acquisition, self.timing.play, self._inspect, supervisor.trip)
         supervisor.pump = self.pump
         self.pump.start()
 

@@ -1,6 +1,7 @@
 """run.json: what was planned, and on which bench."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,15 @@ from analysis.signals.recording import SensorTolerances
 from harness.configuration.toml_file import validate
 from harness.storage.evidence.layout import FORMAT_VERSION, MANIFEST
 from harness.storage.json_text import CONVENTIONS
+
+
+class Simulated(Settings):
+    """Of a run on the simulation bench."""
+
+    # A controller's name, version and digest, or a model's name.
+    device: str
+    # Each verdict allows for it, as it would for a sensor's error.
+    numerical_error: SensorTolerances
 
 
 class Provenance(Settings):
@@ -28,6 +38,7 @@ class Provenance(Settings):
     instrument_notes: dict[str, list[str]] = Field(default_factory=dict)
     versions: dict[str, str]
     seeds: dict[str, int]
+    simulated: Simulated | None = None
 
 
 class StepEntry(Settings):
@@ -40,9 +51,16 @@ class StepEntry(Settings):
     requirement: dict[str, Any] | None
     p_pu: float
     q_pu: float
+    # Of the device, at this point of a map.
+    parameters: dict[str, float] = Field(default_factory=dict)
     settings: dict[str, Any]
     # Why the bench cannot do this step of a campaign.
     not_tested: str = ""
+
+
+def point_suffix(parameters: Mapping[str, float]) -> str:
+    """What follows a step's name at a point of a map."""
+    return f" [{', '.join(f'{name} = {value:.12g}' for name, value in parameters.items())}]"
 
 
 class OwnKind(Settings):

@@ -1,8 +1,8 @@
 """What a scan shows: the Jacobian, its checks, the steps that it predicts, and the device's parameters."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from analysis.arrays import Complexes, Floats
@@ -113,11 +113,15 @@ class ScanFindings(Findings):
         return self._predicted(requirement)
 
     @cached_property
-    def _predicted(self) -> Callable[[JumpRequirement], PredictedJump]:
+    def _predictions(self) -> dict[JumpRequirement, PredictedJump]:
+        return {}
+
+    def _predicted(self, each: JumpRequirement) -> PredictedJump:
         """One scan serves both directions of a jump, and each has its own prediction."""
-        return cache(
-            lambda each: predict_jump(self.judged, Jump(each.element, each.jump), each.impedance_pu, each)
-        )
+        if each not in self._predictions:
+            jump = Jump(each.element, each.jump)
+            self._predictions[each] = predict_jump(self.judged, jump, each.impedance_pu, each)
+        return self._predictions[each]
 
     def predict(self, measured: MeasuredJump) -> PredictedJump | None:
         here, there = self.response.operating_point, measured.terminals.operating_point
