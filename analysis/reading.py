@@ -1,7 +1,14 @@
 """A measured value with the interval in which the truth lies."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
+
+
+def readable_unit(unit: str, *values: float | None) -> tuple[float, str]:
+    """The factor and the unit with which these values are shown together. Times under a second are in ms."""
+    sizes = [abs(value) for value in values if value is not None and math.isfinite(value)]
+    return (1000.0, "ms") if unit == "s" and max(sizes, default=1) < 1 else (1.0, unit)
 
 
 @dataclass(frozen=True)
@@ -11,6 +18,8 @@ class Reading:
     value: float
     low: float
     high: float
+    # The part of the uncertainty that differs from run to run on one bench, where that is known.
+    repeatability: float | None = None
 
     @classmethod
     def around(cls, value: float, uncertainty: float) -> Self:

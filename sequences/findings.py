@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar, get_args
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from analysis.frequency.response import Response
 from analysis.judging.checks import Check, Domain, Verdict, finite, verdict_within
 from analysis.judging.codes import AnyRequirement, Code, Requirement
 from analysis.rating import Rating
-from analysis.reading import Reading
+from analysis.reading import Reading, readable_unit
 from analysis.signals.recording import Recording, SensorTolerances
-from sequences.section import Part, Plot, Table, number, warnings
+from sequences.section import Part, Plot, Table, amount, span, warnings
 
 Item = TypeVar("Item")
+Worse = Literal["lower", "higher", "either", "neither"]
 
 
 def _require_all(given: Iterable[Item], wanted: type[Item], what: str) -> list[Item]:
@@ -38,17 +39,24 @@ class Figure:
     title: str
     reading: Reading
     unit: str
+    # Which change from a baseline is a regression. A figure that a check judges follows its limits instead.
+    worse: Worse = "either"
 
     def __post_init__(self) -> None:
         _require_all([self.title, self.unit], str, "a Figure's title and unit")
         _require_all([self.reading], Reading, "a Figure's reading")
+        if self.worse not in get_args(Worse):
+            raise ValueError(
+                f"a Figure's worse is one of {', '.join(get_args(Worse))}, not {self.worse!r:.40}"
+            )
 
     def to_dict(self) -> dict[str, Any]:
         reading = self.reading
         return {"value": reading.value, "low": reading.low, "high": reading.high, "unit": self.unit}
 
     def shown(self, value: float) -> str:
-        return f"{value:z.4g} {self.unit}".rstrip()
+        factor, unit = readable_unit(self.unit, value)
+        return f"{factor * value:z.4g} {unit}".rstrip()
 
     def __str__(self) -> str:
         if math.isinf(self.reading.value):
@@ -210,6 +218,4 @@ def _doubted(check: Check, doubts: Sequence[str]) -> Check:
 
 def _interval(figure: Figure) -> str:
     low, high = figure.reading.low, figure.reading.high
-    if math.isinf(high):
-        return f"over {number(low, unit=figure.unit)}"
-    return f"{number(low)} to {number(high, unit=figure.unit)}"
+    return f"over {amount(low, figure.unit)}" if math.isinf(high) else span(low, high, figure.unit)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from analysis.arrays import Floats
 from analysis.judging.checks import Verdict
+from analysis.reading import readable_unit
 
 Colour = Literal["blue", "orange", "green", "purple", "sky", "red", "grey", "black"]
 
@@ -17,6 +18,17 @@ def number(value: float | None, spec: str = ".4g", unit: str = "") -> str:
         return "\N{EN DASH}"
     text = format(value, f"+z{spec[1:]}" if spec.startswith("+") else f"z{spec}")
     return "\N{NO-BREAK SPACE}".join((text.replace("-", "\N{MINUS SIGN}"), unit)).rstrip()
+
+
+def amount(value: float | None, unit: str | None, spec: str = ".4g") -> str:
+    """As `number`, in the unit that reads best."""
+    factor, unit = readable_unit(unit or "", value)
+    return number(value and factor * value, spec, unit)
+
+
+def span(low: float, high: float, unit: str | None) -> str:
+    factor, unit = readable_unit(unit or "", low, high)
+    return f"{number(factor * low)} to {number(factor * high, unit=unit)}"
 
 
 @dataclass(frozen=True, eq=False)

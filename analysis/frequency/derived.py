@@ -4,7 +4,7 @@ They are the parameters of the simplest grid-forming device that would give the 
 an impedance, whose angle obeys 2 H dw/dt = -dP - D dw, and whose magnitude droops with Q.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -142,10 +142,10 @@ def derive(response: Response) -> dict[str, Reading]:
     readings = {}
     for name, value in values.items():
         if all(name in each for each in shifted):
-            spread = _COVERAGE * np.linalg.norm([each[name] - value for each in shifted])
-            readings[name] = Reading.around(
-                value, np.hypot(spread, allowances.FORM_FACTORS.get(name, 1) * form_share * value)
-            )
+            changes = _COVERAGE * np.array([each[name] - value for each in shifted])
+            form = allowances.FORM_FACTORS.get(name, 1) * form_share * value
+            reading = Reading.around(value, np.hypot(np.linalg.norm(changes), form))
+            readings[name] = replace(reading, repeatability=float(np.linalg.norm(changes[: len(best)])))
     # A mode that is all but overdamped has no frequency to speak of.
     if "swing_hz" in readings and readings["swing_hz"].uncertainty > readings["swing_hz"].value / 2:
         del readings["swing_hz"], readings["damping_ratio"]

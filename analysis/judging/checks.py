@@ -42,6 +42,17 @@ class Check:
     # The title of the code's requirement, and its clause. Empty for a check that no code asks for.
     requirement: str = ""
     clause: str = ""
+    # The part of `uncertainty_db` that differs from run to run on one bench, where that is known.
+    repeatability_db: float | None = None
+
+    @property
+    def headroom(self) -> float | None:
+        """From the value to its nearest limit, in the value's unit. It is negative beyond the limit."""
+        if self.value is None:
+            return None
+        above = math.inf if self.at_least is None else self.value - self.at_least
+        below = math.inf if self.at_most is None else self.at_most - self.value
+        return finite(min(above, below))
 
     @property
     def label(self) -> str:

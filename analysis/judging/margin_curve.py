@@ -98,6 +98,14 @@ class MarginCurve:
         magnitude = abs(self.value) + (side * (self.measured + self.hidden) if side else 0)
         return _db(magnitude / self.envelope.magnitude(self.frequency_hz))
 
+    @property
+    def repeatability_db(self) -> float:
+        """How much lower noise alone could make the least margin."""
+        magnitude = abs(self.value) - np.sqrt(self._variances[0]) * self._factor
+        return float(
+            self.margin_db().min() - _db(magnitude / self.envelope.magnitude(self.frequency_hz)).min()
+        )
+
     def _real_part(self, response: Response, side: int) -> Floats:
         """As estimated (0), or at the bottom (-1) or top (1) of what noise and sensors leave open."""
         sensors = (self._element(response.systematic_shifts).real ** 2).sum(axis=0)

@@ -104,6 +104,7 @@ def judge_response(
         margin_db=margin_db,
         worst_hz=worst_hz,
         uncertainty_db=uncertainty_db,
+        repeatability_db=curve.repeatability_db,
         notch_damping=sharpest,
         quantity=f"|{requirement.element}| at {worst_hz:.3g} Hz",
         value=value,

@@ -15,11 +15,13 @@ from analysis.jump.measured import MeasuredJump
 from analysis.jump.outcome import JumpOutcome
 from analysis.jump.prediction import PredictedJump
 from analysis.jump.transient import KINDS, Jump, Transient, averaged
-from sequences.findings import Evidence, Figure, Findings
+from sequences.findings import Evidence, Figure, Findings, Worse
 from sequences.kinds.jump import section
 from sequences.kinds.jump.plots import jump_plot
 from sequences.kinds.jump.procedure import JumpLabels, NoJump
 from sequences.section import Part, Plot, warnings
+
+_WORSE: dict[str, Worse] = {"peak_pu": "lower", "rise_s": "higher", "hold_s": "lower", "settling_s": "higher"}
 
 
 @runtime_checkable
@@ -66,7 +68,7 @@ class JumpFindings(Findings):
     @cached_property
     def figures(self) -> Mapping[str, Figure]:
         return {
-            name: Figure(section.TITLES[name], reading, name.rpartition("_")[2])
+            name: Figure(section.TITLES[name], reading, name.rpartition("_")[2], _WORSE.get(name, "either"))
             for name, reading in self.outcome.figures.items()
         }
 

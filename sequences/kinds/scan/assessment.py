@@ -26,22 +26,22 @@ from analysis.jump.transient import Jump
 from analysis.rating import Rating
 from analysis.reading import Reading
 from analysis.signals.recording import EXACT_SENSORS, Recording, SensorTolerances
-from sequences.findings import Evidence, Figure, Findings
+from sequences.findings import Evidence, Figure, Findings, Worse
 from sequences.kinds.jump.assessment import JumpFindings, outcome_dict
 from sequences.kinds.plots import end_of_capture
 from sequences.kinds.scan import section
 from sequences.kinds.scan.plots import envelope_plot, jacobian_plot
 from sequences.section import Part, Plot, warnings
 
-_DERIVED = {
-    "reactance_pu": ("Effective reactance", "pu"),
-    "resistance_pu": ("Effective resistance, at f0/3", "pu"),
-    "x_over_r": ("X/R", ""),
-    "droop_pu": ("Frequency droop", "pu"),
-    "inertia_s": ("Inertia constant H", "s"),
-    "damping_pu": ("Damping coefficient D", "pu"),
-    "swing_hz": ("Swing mode on a stiff grid", "Hz"),
-    "damping_ratio": ("Its damping ratio", ""),
+_DERIVED: dict[str, tuple[str, str, Worse]] = {
+    "reactance_pu": ("Effective reactance", "pu", "higher"),
+    "resistance_pu": ("Effective resistance, at f0/3", "pu", "neither"),
+    "x_over_r": ("X/R", "", "neither"),
+    "droop_pu": ("Frequency droop", "pu", "either"),
+    "inertia_s": ("Inertia constant H", "s", "lower"),
+    "damping_pu": ("Damping coefficient D", "pu", "lower"),
+    "swing_hz": ("Swing mode on a stiff grid", "Hz", "neither"),
+    "damping_ratio": ("Damping ratio of the swing", "", "lower"),
 }
 
 
@@ -141,7 +141,7 @@ class ScanFindings(Findings):
     @cached_property
     def figures(self) -> Mapping[str, Figure]:
         return {
-            name: Figure(_DERIVED[name][0], reading, _DERIVED[name][1])
+            name: Figure(_DERIVED[name][0], reading, *_DERIVED[name][1:])
             for name, reading in self.derived[0].items()
         }
 
