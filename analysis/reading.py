@@ -1,7 +1,8 @@
 """A measured value with the interval in which the truth lies."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
 from typing import Self
 
 
@@ -24,6 +25,14 @@ class Reading:
     @classmethod
     def around(cls, value: float, uncertainty: float) -> Self:
         return cls(float(value), float(value - uncertainty), float(value + uncertainty))
+
+    @classmethod
+    def largest(cls, readings: Sequence["Reading"]) -> Self:
+        return cls(*(max(part) for part in zip(*map(astuple, readings), strict=True)))
+
+    @classmethod
+    def least(cls, readings: Sequence["Reading"]) -> Self:
+        return cls(*(min(part) for part in zip(*map(astuple, readings), strict=True)))
 
     @property
     def uncertainty(self) -> float:

@@ -2,6 +2,9 @@
 
 from analysis.errors import InputError
 
+# The words with which a step's record of a device's failure begins. Stored runs hold them.
+TRIPPED, SLIPPED = "the device tripped", "the device lost synchronism"
+
 
 class BenchCannot(InputError):
     """The step is in good order, and this bench lacks something that it needs. It can only go untested."""

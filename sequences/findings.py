@@ -79,6 +79,8 @@ class Evidence(Generic[AnyRequirement]):
     details: Mapping[str, Any] = field(default_factory=dict)
     # Each as arrays by channel.
     logs: Sequence[Mapping[str, Floats]] = ()
+    # Why the bench disconnected the device, if it did.
+    device_failure: str | None = None
 
     def judge(
         self,
@@ -180,6 +182,11 @@ class Findings:
     def response(self) -> Response | None:
         """Of a test that measures the device's frequency response, at its terminals."""
         return None
+
+    @cached_property
+    def names_device_failure(self) -> bool:
+        """Whether one of its checks fails for just that. Otherwise the step fails "stays connected"."""
+        return False
 
     @cached_property
     def summary(self) -> str:

@@ -80,6 +80,9 @@ class Course:
             errors=self.errors - share * other.errors.mean(axis=1, keepdims=True),
         )
 
+    def with_noise(self, more: Floats) -> Self:
+        return replace(self, noise=np.hypot(self.noise, more))
+
     def times(self, factor: float) -> Self:
         return replace(
             self, value=factor * self.value, noise=abs(factor) * self.noise, errors=factor * self.errors

@@ -131,9 +131,10 @@ class PhasorTrack:
         slopes: Complexes = np.gradient(self.currents, self.time_s, axis=0) * self.cycle_s / (2 * np.pi)
         return slopes
 
-    def behind(self, impedance_pu: complex) -> "PhasorTrack":
-        """With the source's voltages in place of the terminals'."""
-        drop = impedance_pu * self.currents + impedance_pu.imag * self.current_slopes()
+    def behind(self, impedance_pu: complex | Complexes) -> "PhasorTrack":
+        """With the source's voltages in place of the terminals'. An array has a value for each window."""
+        column_pu = np.reshape(impedance_pu, (-1, 1))
+        drop = column_pu * self.currents + column_pu.imag * self.current_slopes()
         return replace(self, voltages=self.voltages - drop)
 
 

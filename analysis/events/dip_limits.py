@@ -19,6 +19,8 @@ Ratio = Annotated[float, Field(ge=1, le=1000)]
 # A one-cycle DFT needs a whole cycle.
 SHORTEST_DIP_S = 0.025
 _LEAST_CHANGE_PU = 0.03
+NORMAL_RANGE_PU = (0.9, 1.1)
+_SEEN_STAYING_S = 0.5
 
 
 class DipLevel(Settings):
@@ -30,18 +32,24 @@ class DipLevel(Settings):
     ramp: bool = False
 
 
-class DipShape(Settings):
+class DipKeys(Settings):
     """What the source does. Above 1 pu it is a swell."""
 
     # What the fault leaves, or the voltages of phases a, b and c.
     voltage_pu: Voltage | None = None
     phases_pu: tuple[Voltage, Voltage, Voltage] | None = None
-    duration_s: float = Field(ge=SHORTEST_DIP_S, le=60)
+    duration_s: float | None = Field(None, ge=SHORTEST_DIP_S, le=60)
     fault: FaultType = "three-phase"
     # Of all phases, for as long as the dip lasts.
     jump_deg: Angle = 0.0
     # A ride-through profile: the levels that follow the first.
     then: tuple[DipLevel, ...] = ()
+
+
+class DipShape(DipKeys):
+    """Keys that make a whole dip."""
+
+    duration_s: float = Field(ge=SHORTEST_DIP_S, le=60)
 
     @model_validator(mode="after")
     def _is_a_dip(self) -> Self:
@@ -64,6 +72,19 @@ class DipShape(Settings):
     def ends_s(self) -> list[float]:
         """Of each level, from the start."""
         return list(itertools.accumulate([self.duration_s, *(level.duration_s for level in self.then)]))
+
+    @property
+    def returns_s(self) -> list[float]:
+        """When all phases are back in the normal range for good, and the end of each level after that."""
+        lowest_pu, highest_pu = NORMAL_RANGE_PU
+        ends_s, sizes_pu = self.ends_s, abs(np.array(self.levels())).round(9)
+        outside_pu = np.maximum(lowest_pu - sizes_pu, sizes_pu - highest_pu).max(axis=1)
+        last = int(np.flatnonzero(outside_pu > 0).max(initial=0))
+        back_s = ends_s[last]
+        if outside_pu[last] > 0 and last < len(self.then) and (level := self.then[last]).ramp:
+            to_go_pu = abs(sizes_pu[last + 1] - sizes_pu[last]).max()
+            back_s += level.duration_s * float(outside_pu[last] / to_go_pu)
+        return [back_s, *(end_s for end_s in ends_s if end_s > back_s + SHORTEST_DIP_S)]
 
     @property
     def is_swell(self) -> bool:
@@ -172,7 +193,7 @@ class DipRequirement(Requirement, DipShape, DipMethod):
 class ScrSeries(Settings):
     """Ever weaker grids. Each comes in as a fault clears."""
 
-    scr_steps: tuple[Ratio, ...] = Field(min_length=1, max_length=20)
+    scr_steps: tuple[Ratio, ...] = Field((10, 5, 3, 2, 1.5, 1.2), min_length=1, max_length=20)
     fault: FaultType = "two-phase-to-ground"
     # What the fault leaves, and for how long.
     voltage_pu: float = Field(0.5, ge=0, le=0.95)
@@ -198,7 +219,7 @@ class ScrStepsRequirement(Requirement, ScrSeries):
     limit_keys: ClassVar[frozenset[str]] = frozenset({"recovery_s", "recovery_band_pu", "damping_ratio"})
 
     kind: str = "scr-steps"
-    # At most, from each clearing until P stays within its band.
+    # At most, from each clearing until P stays within its band. None allows almost the whole hold.
     recovery_s: float | None = Field(None, gt=0, le=30)
     # At least, of P and of Q.
     damping_ratio: float | None = Field(None, gt=0, lt=1)
@@ -207,18 +228,21 @@ class ScrStepsRequirement(Requirement, ScrSeries):
     def _fits_together(self) -> Self:
         if self.scr and self.scr <= self.scr_steps[0]:
             raise ValueError("scr is the grid at the start, and has to be above the first of scr_steps")
-        if self.recovery_s and self.hold_s < self.recovery_s + 0.5:
-            raise ValueError("hold_s has to be at least 0.5 s longer than recovery_s")
+        if self.recovery_s and self.hold_s < self.recovery_s + _SEEN_STAYING_S:
+            raise ValueError(f"hold_s has to be at least {_SEEN_STAYING_S:g} s longer than recovery_s")
         return self
+
+    @property
+    def longest_recovery_s(self) -> float:
+        return self.recovery_s or self.hold_s - _SEEN_STAYING_S
 
     def demands(self) -> list[str]:
         lines = [
             f"SCR {', '.join(f'{scr:g}' for scr in self.scr_steps)}, for {self.hold_s:g} s each",
             f"Each comes in at the end of {self.dip.described()}",
             "No trip and no pole slip",
+            f"P is back within {self.recovery_band_pu:g} pu in {self.longest_recovery_s:g} s",
         ]
-        if self.recovery_s:
-            lines.append(f"P is back within {self.recovery_band_pu:g} pu in {self.recovery_s:g} s")
         if self.damping_ratio:
             lines.append(f"P and Q have a damping ratio of at least {self.damping_ratio:g}")
         return lines

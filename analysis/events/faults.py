@@ -16,7 +16,8 @@ def fault_voltages(fault: FaultType, residual_pu: float) -> Complexes:
     if fault == "phase-to-phase":
         # The voltage between b and c shrinks, and their sum stays.
         b = complex(-0.5, -math.sqrt(3) / 2 * residual_pu)
-        return np.asarray([1, b, b.conjugate()] * PHASE_AXES, complex)
+        phasors: Complexes = np.array([1, b, b.conjugate()]) * PHASE_AXES
+        return phasors
     is_faulted = {
         "three-phase": (1, 1, 1),
         "one-phase-to-ground": (1, 0, 0),

@@ -44,7 +44,9 @@ class Slips(NamedTuple):
     first_s: float | None
 
 
-def pole_slips(cycles: PhasorTrack, impedance_pu: complex, from_s: float, until_s: float = np.inf) -> Slips:
+def pole_slips(
+    cycles: PhasorTrack, impedance_pu: complex | Complexes, from_s: float, until_s: float = np.inf
+) -> Slips:
     """`impedance_pu` lies between the source and the sensors."""
     terminals, currents = positive(cycles.voltages), positive(cycles.currents)
     sources = positive(cycles.behind(impedance_pu).voltages)
@@ -54,18 +56,18 @@ def pole_slips(cycles: PhasorTrack, impedance_pu: complex, from_s: float, until_
     # Where the source is dead, it is taken to run on evenly.
     source_rad = np.interp(cycles.time_s, cycles.time_s[is_live], np.unwrap(np.angle(sources[is_live])))
     currents = currents * np.exp(-1j * source_rad)
-    reach_pu = abs(impedance_pu) + DEVICE_REACTANCE_PU
+    reach_pu = np.abs(impedance_pu) + DEVICE_REACTANCE_PU
     # An error in the impedance can make the source look high, but a slip lowers the terminals.
     is_swell = (abs(sources) > SWELL_PU) & (abs(terminals) > 1)
     counts = (cycles.time_s >= from_s) & (cycles.time_s <= until_s) & ~is_swell
     # As they would be on a grid that lets 1 pu flow.
-    scaled = np.where(counts, currents * max(reach_pu, 1), 0)
+    scaled = np.where(counts, currents * np.maximum(reach_pu, 1), 0)
     dispatched_pu = currents.imag[0] + BEYOND_DISPATCH_PU
     sure, possible = (_reversals(scaled, signs, dispatched_pu, cycles.lag) for signs in (SURE, _POSSIBLE))
     # Only past 180 degrees can the drop across both reactances outweigh the source, however quick the slip.
     turned = _half_turns(np.where(counts, abs(sources) + 1j * reach_pu * currents, 1), abs(currents))
     sure = max(sure, turned, key=len)
-    count = Reading(len(sure), len(sure), max(len(sure), len(possible)))
+    count = Reading(float(len(sure)), float(len(sure)), float(max(len(sure), len(possible))))
     return Slips(count, float(cycles.time_s[sure[0]]) if sure else None)
 
 

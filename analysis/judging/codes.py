@@ -14,6 +14,10 @@ Element = Literal["P/theta", "Q/V"]
 Confirmed = Literal["first-hand", "second-hand", "no"]
 
 
+def grid_impedance_pu(scr: float | None, x_over_r: float) -> complex:
+    return 0j if scr is None else complex(1, x_over_r) / math.hypot(1, x_over_r) / scr
+
+
 class Requirement(Settings):
     """What every requirement has. A kind of test adds its stimulus and its limits, in a subclass."""
 
@@ -84,9 +88,7 @@ class Requirement(Settings):
 
     @property
     def impedance_pu(self) -> complex:
-        if self.scr is None:
-            return 0j
-        return complex(1, self.x_over_r) / math.hypot(1, self.x_over_r) / self.scr
+        return grid_impedance_pu(self.scr, self.x_over_r)
 
     @property
     def set_up(self) -> str:

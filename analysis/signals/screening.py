@@ -23,6 +23,8 @@ _MOST_CURRENT_UNBALANCE = 0.4
 _USUAL_NEGATIVE_CURRENT_PU = 0.15
 _SAMPLE_CYCLES = 20
 _SAMPLE_ROWS = 8192
+_READ_ROWS = 200_000
+_FULL_SCALE_SHARE = 0.999
 _FEWEST_CYCLES = 2
 _FEWEST_SAMPLES_PER_CYCLE = 4
 
@@ -145,6 +147,17 @@ def _is_flat_topped(channel: Floats) -> bool:
 def clipping_doubt(recording: Recording, clipped: np.ndarray) -> tuple[str, ...]:
     names = [name for name, hit in zip(CHANNELS, clipped, strict=True) if hit]
     return (f"{recording.name}: clipping on {', '.join(names)}",) if names else ()
+
+
+def clipped_at_full_scale(recording: Recording) -> tuple[str, ...]:
+    """A doubt if any sample reaches the range of its input, where that is known."""
+    if not recording.full_scale:
+        return ()
+    firsts = range(0, len(recording.samples), _READ_ROWS)
+    peaks = np.max(
+        [abs(recording.samples[first : first + _READ_ROWS]).max(axis=0) for first in firsts], axis=0
+    )
+    return clipping_doubt(recording, peaks >= _FULL_SCALE_SHARE * np.array(recording.full_scale))
 
 
 def _checked_sample(recording: Recording, rating: Rating, rows: range | None = None) -> tuple[Floats, float]:

@@ -33,6 +33,7 @@ def _evidence(folder: RunFolder, step: StepRecord, test: Test) -> Evidence[Requi
         step.settings,
         step.details,
         [read_log(path) for path in step.logs],
+        step.device_failure,
     )
 
 
@@ -59,7 +60,7 @@ def assess_step(folder: RunFolder, step: StepRecord, test: Test | None = None) -
         findings, checks = None, [_undecided(step, test, problem)]
     elif not checks and test.requirement and test.kind.name in test.requirement.tests:
         checks = [_undecided(step, test, f"the {test.kind.title} made no check of the requirement")]
-    if step.device_failure:
+    if step.device_failure and not (findings and findings.names_device_failure):
         failed = _undecided(step, test, step.device_failure)
         checks.insert(
             0, replace(failed, element="stays connected", quantity="stays connected", verdict="fail")

@@ -15,7 +15,7 @@ import numpy as np
 
 from analysis.arrays import Complexes
 from analysis.stimuli.stages import Playable
-from instruments.errors import BenchFault, DeviceFailed, Tripped
+from instruments.errors import SLIPPED, TRIPPED, BenchFault, DeviceFailed, Tripped
 from instruments.limits import EventLimits, Limits
 from instruments.roles import Block
 from sequences.live.aside import aside, join
@@ -103,12 +103,12 @@ class LiveEvent:
             if not session.watch.device_connected:
                 return
             if self._slip.has_slipped:
-                found = "the device lost synchronism"
+                found = SLIPPED
             # That would stop the device too, and is an interlock's doing.
             if not bench.contactor.is_closed():
                 raise Tripped("the contactor is open")
             if not (found or bench.roles["device"].needs_operator or bench.device.is_running()):
-                found = "the device tripped"
+                found = TRIPPED
             if found:
                 after_s = session.bench_time_s - self._began_s
                 disconnect_device(session)

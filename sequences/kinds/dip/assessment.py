@@ -1,0 +1,127 @@
+"""From a capture of a played dip, or from another tool's recording of one, to its findings."""
+
+from dataclasses import dataclass, replace
+
+from analysis.errors import InputError
+from analysis.events.cycles import PhasorTrack, one_cycle_dft
+from analysis.events.dip_finding import DipTimes, find_dip, played_dip, screen_dip
+from analysis.events.dip_limits import DipMethod, DipRequirement, DipShape
+from analysis.events.grid_fit import fitted_impedance
+from analysis.events.measured_dip import MeasuredDip, point_before
+from analysis.events.peak import peak_current
+from analysis.events.ride_through import Witness, ride_through, stopped_s
+from analysis.events.severity import severity
+from analysis.judging.impedance import impedance_matches
+from analysis.judging.verdict import dispatch_doubts
+from analysis.jump.criteria import show_impedance
+from analysis.signals.recording import Recording
+from analysis.signals.screening import clipped_at_full_scale
+from analysis.stimuli.played import Played
+from sequences.findings import Evidence
+from sequences.kinds.dip.findings import DipCase, DipFindings
+from sequences.kinds.dip.procedure import DipLabels, DipTest
+
+# The device's answer to the clearing shows the impedance.
+_FITTED_S = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class _Recorded:
+    evidence: Evidence[DipRequirement]
+    track: PhasorTrack
+    times: DipTimes
+    # Between the source and the sensors, if the data show it.
+    impedance_pu: complex | None
+
+    @classmethod
+    def of(cls, evidence: Evidence[DipRequirement], times: DipTimes, known_pu: complex | None) -> "_Recorded":
+        track = one_cycle_dft(evidence.recordings[0], evidence.rating, evidence.tolerances, times.grid_hz)
+        if known_pu is None:
+            until_s = min(times.end.high + _FITTED_S, stopped_s(track, times.start.low) - track.cycle_s)
+            known_pu = fitted_impedance(track, times.end.high, until_s)
+        return cls(evidence, track, times, known_pu)
+
+    def measured(self, method: DipMethod, profile: DipShape | None = None) -> MeasuredDip:
+        start, end = self.times.start, self.times.end
+        if not (profile and profile.then):
+            return MeasuredDip(
+                self.track, self.times, method, min(end.low, self.track.time_s[-1]), (end.value,)
+            )
+        returns_s = tuple(start.value + each for each in profile.returns_s)
+        return MeasuredDip(self.track, self.times, method, start.low + profile.duration_s, returns_s)
+
+    def set_up_doubts(self, requirement: DipRequirement) -> list[str]:
+        return dispatch_doubts(point_before(self.track, self.times), requirement)
+
+    def impedance_doubts(self, wanted_pu: complex) -> list[str]:
+        if self.impedance_pu is None:
+            return ["the recording does not show the test impedance"] if wanted_pu else []
+        if impedance_matches(self.impedance_pu, wanted_pu):
+            return []
+        found, wanted = show_impedance(self.impedance_pu), show_impedance(wanted_pu)
+        return [f"{found} lay between the source and the sensors, and the test asks for {wanted}"]
+
+    def findings(self, shown: DipCase, judged: list[DipCase], witness: Witness) -> DipFindings:
+        evidence, times, track = self.evidence, self.times, self.track
+        ride = ride_through(track, self.impedance_pu or 0j, times.start.low, times.end.value, witness)
+        peak = peak_current(
+            evidence.recordings[0], evidence.rating, evidence.tolerances, times.start.low, track.cycle_s
+        )
+        return DipFindings(evidence, shown, judged, ride, peak, self.impedance_pu)
+
+
+def assess(evidence: Evidence[DipRequirement]) -> DipFindings:
+    """A recording with no program of ours is searched for its dip, and judged by each dip of the code."""
+    if not evidence.recordings:
+        raise InputError("the step has no capture")
+    recording = evidence.recordings[0]
+    played = Played.during(recording)
+    if played and evidence.settings and "shape" in recording.labels:
+        return _of_capture(evidence, recording, played)
+    return _of_file(evidence, recording)
+
+
+def _of_capture(evidence: Evidence[DipRequirement], recording: Recording, played: Played) -> DipFindings:
+    labels, requirement = DipLabels.model_validate(recording.labels), evidence.requirement
+    procedure, shape = DipTest.model_validate(evidence.settings), labels.shape
+    times = played_dip(recording, evidence.rating, shape, played.start_sample / recording.sample_rate_hz)
+    recorded = _Recorded.of(evidence, times, labels.set_up.impedance_pu)
+    doubts = [
+        *clipped_at_full_scale(recording),
+        *recorded.impedance_doubts(procedure.impedance_pu(requirement)),
+    ]
+    if differences := list(filter(None, severity(recorded.track, recorded.impedance_pu or 0j, times, shape))):
+        doubts.append(f"the source did not play {shape.described()}: {', and '.join(differences)}")
+    if requirement:
+        doubts += recorded.set_up_doubts(requirement)
+    case = DipCase(recorded.measured(procedure.method(requirement), shape), requirement, doubts, shape)
+    return recorded.findings(
+        case, [case] if requirement else [], labels.set_up.witness(evidence.device_failure)
+    )
+
+
+def _of_file(evidence: Evidence[DipRequirement], recording: Recording) -> DipFindings:
+    doubts = list(screen_dip(recording, evidence.rating) or clipped_at_full_scale(recording))
+    recorded = _Recorded.of(evidence, find_dip(recording, evidence.rating), None)
+    in_code = evidence.code.of_type(DipRequirement) if evidence.code else []
+    requirements = [evidence.requirement] if evidence.requirement else in_code
+    cases = [_file_case(recorded, requirement, doubts) for requirement in requirements]
+    plain = DipCase(recorded.measured(DipMethod()), None, doubts)
+    # The plots have the limits of a requirement that this very dip settles, if there is one.
+    shown = next((case for case in cases if not case.doubts and not case.harsher), plain)
+    return recorded.findings(replace(shown, doubts=doubts), cases, None)
+
+
+def _file_case(recorded: _Recorded, requirement: DipRequirement, doubts: list[str]) -> DipCase:
+    """A code that names no grid is held against the voltage as it was recorded."""
+    doubts = [*doubts, *recorded.set_up_doubts(requirement)]
+    if requirement.scr:
+        doubts += recorded.impedance_doubts(requirement.impedance_pu)
+    impedance_pu = (recorded.impedance_pu if requirement.scr else None) or 0j
+    milder, harsher = severity(recorded.track, impedance_pu, recorded.times, requirement)
+    if milder:
+        doubts.append(f"the recording is less severe than {requirement.described()}: {milder}")
+    profile = None if milder or harsher else requirement
+    return DipCase(
+        recorded.measured(requirement, profile), requirement, doubts, profile, "" if milder else harsher
+    )

@@ -1,0 +1,93 @@
+"""What the kinds that play a fault share: its grant, and the checks of a trip and a pole slip."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from analysis.events.dip_limits import DipShape
+from analysis.events.ride_through import RideThrough, Witness
+from analysis.judging.checks import Check
+from instruments.errors import SLIPPED, TRIPPED
+from instruments.limits import EventLimits, Limits
+from instruments.roles import Instrument
+from sequences.findings import Evidence, Figure
+from sequences.procedure import Notes, Rig
+from sequences.section import Text
+
+NO_FAULT_BRANCH = Text(
+    "The fault is played as a dip of the source, behind the test impedance. A fault branch at the terminals "
+    "would also lower the impedance that the device sees, shift the phase by its own X/R, and clear each "
+    "phase at a zero of its current. Here the impedance stays, all phases clear at once, and the device can "
+    "lift its terminals above the source. So on a weak grid this dip is the milder one.",
+    "note",
+)
+# The limit watch reads the terminals through the sensors, and has to allow a little more than is played.
+_HEADROOM_PU = 0.03
+# After a larger change a device gives all the current that it has, and that is no steady current.
+_SMALL_CHANGE_PU = 0.1
+_SWING_PU = 1.0
+
+
+class SetUp(Notes):
+    """As the bench found it before a fault."""
+
+    # R and X between the source and the sensors. None if too little current flowed.
+    measured_pu: tuple[float, float] | None
+    # Whether the bench asks the device if it runs.
+    is_asked: bool
+
+    @classmethod
+    def of(cls, rig: Rig) -> "SetUp":
+        found_pu, device = rig.grid_impedance_pu(), cast(Instrument, rig.instrument("device"))
+        measured_pu = None if found_pu is None else (found_pu.real, found_pu.imag)
+        return cls(measured_pu=measured_pu, is_asked=not device.needs_operator)
+
+    @property
+    def impedance_pu(self) -> complex | None:
+        return complex(*self.measured_pu) if self.measured_pu else None
+
+    def witness(self, device_failure: str | None) -> Witness:
+        if device_failure and device_failure.startswith((TRIPPED, SLIPPED)):
+            return "tripped" if device_failure.startswith(TRIPPED) else "slipped"
+        return "running" if self.is_asked else None
+
+
+def needed_for(shape: DipShape, after_s: float, current_limit_pu: float, limits: Limits) -> EventLimits:
+    """Of the limits that the program itself does not pass, and that the answer to it will."""
+    sizes_pu = abs(np.array(shape.levels()))
+    is_large = abs(sizes_pu - 1).max() > _SMALL_CHANGE_PU + 1e-9
+    return EventLimits(
+        voltage_pu=min(2.0, round(sizes_pu.max() + _HEADROOM_PU, 3)) if sizes_pu.max() > 1 else None,
+        least_voltage_pu=min(limits.least_voltage_pu, max(0.0, round(sizes_pu.min() - _HEADROOM_PU, 3))),
+        current_pu=current_limit_pu if is_large else None,
+        oscillation_pu=_SWING_PU if is_large else None,
+        duration_s=max(math.ceil(shape.ends_s[-1] + after_s), 1),
+    )
+
+
+def ride_figures(ride: RideThrough) -> dict[str, Figure]:
+    return {"trips": Figure("trips", ride.trips, ""), "pole_slips": Figure("pole slips", ride.slips, "")}
+
+
+def judged(
+    evidence: Evidence[Any],
+    ride: RideThrough,
+    figure: Figure,
+    bounds: tuple[float | None, float | None],
+    doubts: Sequence[str],
+) -> Check:
+    """A device that has tripped or slipped fails for that alone. All else that it did follows from it."""
+    lost = ride_figures(ride)["pole_slips" if ride.slips.low else "trips"]
+    if ride.loss and figure.title != lost.title:
+        doubts = [*doubts, f"not judged, since the device {ride.loss}"]
+    check = evidence.judge(figure, *bounds, doubts=doubts)
+    if ride.loss and figure.title == lost.title and evidence.device_failure:
+        return replace(check, reason=f"{check.reason}: {evidence.device_failure}")
+    return check
+
+
+def names_the_loss(checks: Sequence[Check]) -> bool:
+    return any(check.verdict == "fail" and check.element in ("trips", "pole slips") for check in checks)
