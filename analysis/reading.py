@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 
@@ -28,11 +28,11 @@ class Reading:
 
     @classmethod
     def largest(cls, readings: Sequence["Reading"]) -> Self:
-        return cls(*(max(part) for part in zip(*map(astuple, readings), strict=True)))
+        return cls(*(max(getattr(each, key) for each in readings) for key in ("value", "low", "high")))
 
     @classmethod
     def least(cls, readings: Sequence["Reading"]) -> Self:
-        return cls(*(min(part) for part in zip(*map(astuple, readings), strict=True)))
+        return cls(*(min(getattr(each, key) for each in readings) for key in ("value", "low", "high")))
 
     @property
     def uncertainty(self) -> float:

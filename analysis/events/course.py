@@ -69,7 +69,8 @@ class Course:
 
     def mean(self) -> Reading:
         sigma = math.hypot(self._noise_of_mean, np.linalg.norm(self.errors.mean(axis=1)))
-        return Reading.around(self.value.mean(), self.coverage * sigma)
+        reading = Reading.around(self.value.mean(), self.coverage * sigma)
+        return replace(reading, repeatability=self.coverage * self._noise_of_mean)
 
     def less(self, other: "Course", share: float = 1.0) -> Self:
         """Less a share of the mean of another stretch. The errors that both have cancel."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis.arrays import Floats
-from analysis.errors import InputError, RatingMisfit
+from analysis.errors import InputError
 from analysis.events.cycles import PhasorTrack, one_cycle_dft
 from analysis.events.dip_limits import DipShape
 from analysis.events.edges import sharp_edge
@@ -14,8 +14,7 @@ from analysis.events.timing import spells
 from analysis.rating import Rating
 from analysis.reading import Reading
 from analysis.signals.recording import Recording
-from analysis.signals.screening import VOLTAGE_RANGE_PU, Miswired, screen_event
-from analysis.signals.wiring import is_balanced
+from analysis.signals.screening import screen_event
 from analysis.signals.steady_start import steady_start
 
 # A dip moves a voltage by this much, within a few cycles.
@@ -83,31 +82,33 @@ def holds_dip(recording: Recording, rating: Rating) -> bool:
     return _sighting(recording, rating) is not None
 
 
+def _refuse_if_too_early(recording: Recording, rating: Rating) -> None:
+    """The first steady stretch then lies within the event, and would be taken for the healthy grid."""
+    steady_s = steady_start(recording, rating).start / recording.sample_rate_hz
+    if not 0 < steady_s * rating.f0_hz < _NEEDED_CYCLES + _ONSET_CYCLES:
+        return
+    track = one_cycle_dft(recording, rating, grid_hz=rating.f0_hz)
+    windows = [0, int(np.searchsorted(track.time_s, steady_s + track.cycle_s))]
+    first_pu, steady_pu = abs(abs(track.voltages[windows]) - 1).max(axis=1)
+    if first_pu < _RECOVERED_PU and steady_pu > first_pu + LEAST_DEPTH_PU:
+        raise InputError(
+            f"{recording.name}: the voltage changes before {_NEEDED_CYCLES} steady cycles have passed. "
+            "Record more before the event"
+        )
+
+
 def screen_dip(recording: Recording, rating: Rating) -> tuple[str, ...]:
     """As `screen_event`, which needs a steady start to tell a fault from miswiring."""
-    try:
-        return screen_event(recording, rating)
-    except (Miswired, RatingMisfit) as fault:
-        cycle = recording.sample_rate_hz / rating.f0_hz
-        is_early = 0 < steady_start(recording, rating).start < (_NEEDED_CYCLES + _ONSET_CYCLES) * cycle
-        if not is_early:
-            raise
-        first = one_cycle_dft(recording, rating, grid_hz=rating.f0_hz).voltages[0]
-        is_healthy = is_balanced(first) and VOLTAGE_RANGE_PU[0] < abs(first[0]) < VOLTAGE_RANGE_PU[1]
-        if is_healthy:
-            raise InputError(
-                f"{recording.name}: the voltage changes within its first {_NEEDED_CYCLES} cycles. Record "
-                "more before the event"
-            ) from fault
-        raise
+    _refuse_if_too_early(recording, rating)
+    return screen_event(recording, rating)
 
 
 def find_dip(recording: Recording, rating: Rating) -> DipTimes:
     """The first one."""
     if not (seen := _sighting(recording, rating)):
         raise InputError(
-            f"{recording.name} holds no dip or swell: after {_NEEDED_CYCLES} steady cycles, no voltage moves by "
-            f"{LEAST_DEPTH_PU:g} pu for more than a cycle"
+            f"{recording.name} holds no dip or swell: after {_NEEDED_CYCLES} steady cycles, no voltage "
+            f"moves by {LEAST_DEPTH_PU:g} pu for more than a cycle"
         )
     track, steady_from_s = seen.track, seen.steady_from_s
     seen_s = float(track.time_s[seen.first])

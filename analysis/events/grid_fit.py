@@ -11,6 +11,7 @@ _MOST_DOUBT_PU, _MOST_DOUBT_SHARE = 0.02, 0.05
 # Of the current, as an rms. Less would let the sensors' errors decide.
 _LEAST_CHANGE_PU = 0.01
 _LEAST_CURRENT_PU = 0.05
+_MOST_R_OVER_X = 3.0
 
 
 def fitted_impedance(
@@ -39,4 +40,6 @@ def fitted_impedance(
     allowed_pu = _MOST_DOUBT_PU + _MOST_DOUBT_SHARE * abs(found_pu)
     # A source that moves by itself shows the device's impedance instead, with the opposite sign.
     is_passive = min(resistance_pu, reactance_pu) > -allowed_pu
-    return found_pu if is_passive and doubt_pu < allowed_pu else None
+    # Interference that is alike in the voltage and the current looks like a resistor.
+    is_grid = resistance_pu < _MOST_R_OVER_X * reactance_pu + allowed_pu
+    return found_pu if is_passive and is_grid and doubt_pu < allowed_pu else None

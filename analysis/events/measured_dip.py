@@ -21,7 +21,7 @@ RESPONSE_SHARE = 0.9
 # A current this near the declared limit is in it.
 LIMIT_SHARE = 0.95
 # A smaller voltage has no angle to speak of.
-_LEAST_VOLTAGE_PU = 0.03
+_LEAST_VOLTAGE_PU = 0.1
 # Nor has a smaller negative sequence, and a smaller change of the reactive current is no response.
 _LEAST_PU = 0.02
 _UNKNOWN = Reading(math.inf, 0.0, math.inf)
@@ -44,6 +44,7 @@ class MeasuredDip:
     track: PhasorTrack
     times: DipTimes
     method: DipMethod
+    is_swell: bool
     # When its first level ended.
     held_until_s: float
     # When the voltage was back in its normal range, and each later step of a profile.
@@ -57,25 +58,20 @@ class MeasuredDip:
         reading = self.last_cycle(course)
         return replace(reading, low=max(0.0, reading.low))
 
-    @cached_property
-    def is_swell(self) -> bool:
-        voltage = self.track.v_positive
-        return self.last_cycle(voltage.less(before_dip(voltage, self.times))).value > 0
-
     def _against_voltage(self, voltages: Complexes, currents: Complexes) -> Complexes:
-        """Active + j reactive current. With no voltage, against the one from before the dip."""
-        track, voltage = self.track, positive(voltages)
-        before = voltage[np.searchsorted(track.time_s, self.times.start.low) - 1]
-        reference = np.where(abs(positive(track.voltages)) > _LEAST_VOLTAGE_PU, voltage, before)
+        """Active + j reactive current. As the voltage vanishes, the one from before the dip takes over."""
+        voltage = positive(voltages)
+        before = voltage[np.searchsorted(self.track.time_s, self.times.start.low) - 1]
+        reference = voltage + before * np.maximum(_LEAST_VOLTAGE_PU - abs(voltage), 0)
         return np.asarray(np.exp(1j * np.angle(reference)) * positive(currents).conj())
 
     def _current(self, turn: complex) -> Course:
-        course = self.track.course(lambda v, i: (turn * self._against_voltage(v, i)).real)
-        # The angle that runs on is only as good as the frequency that was found before the dip.
         track, times = self.track, self.times
-        known_s = max(times.start.low - times.steady_from_s - track.cycle_s, track.cycle_s)
-        drift_rad = track.noise_pu[0] * (1 + abs(track.time_s - times.start.value) / min(known_s, BEFORE_S))
-        is_dead = track.v_positive.value <= _LEAST_VOLTAGE_PU
+        course = track.course(lambda v, i: (turn * self._against_voltage(v, i)).real)
+        # The angle that runs on is only as good as the frequency that was found before the dip.
+        known_s = np.clip(times.start.low - times.steady_from_s - track.cycle_s, track.cycle_s, BEFORE_S)
+        drift_rad = track.noise_pu[0] * (1 + abs(track.time_s - times.start.value) / known_s)
+        is_dead = track.v_positive.value < _LEAST_VOLTAGE_PU
         return course.with_noise(is_dead * drift_rad * track.i_positive.value)
 
     @cached_property

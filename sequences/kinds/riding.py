@@ -69,7 +69,10 @@ def needed_for(shape: DipShape, after_s: float, current_limit_pu: float, limits:
 
 
 def ride_figures(ride: RideThrough) -> dict[str, Figure]:
-    return {"trips": Figure("trips", ride.trips, ""), "pole_slips": Figure("pole slips", ride.slips, "")}
+    return {
+        "trips": Figure("trips", ride.trips, "", "higher"),
+        "pole_slips": Figure("pole slips", ride.slips, "", "higher"),
+    }
 
 
 def judged(

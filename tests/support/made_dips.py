@@ -85,6 +85,8 @@ class MadeDip:
             turns = np.outer(time_s * self.grid_hz, [-5, 7])
             samples += np.tile(three_phases(np.exp(2j * np.pi * turns) @ [0.02, 0.01] + 0.01), 2)
         sidebands_hz = 4130 + self.grid_hz * np.array([-2, 2])
-        samples += ripple_pu * np.tile(three_phases(np.exp(2j * np.pi * np.outer(time_s, sidebands_hz)).mean(axis=1)), 2)
+        samples += ripple_pu * np.tile(
+            three_phases(np.exp(2j * np.pi * np.outer(time_s, sidebands_hz)).mean(axis=1)), 2
+        )
         samples += noise_pu * np.random.default_rng(seed).standard_normal(samples.shape)
         return Recording("made", rate_hz, samples / per_unit_scale(self.rating))

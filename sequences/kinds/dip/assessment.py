@@ -7,7 +7,7 @@ from analysis.events.cycles import PhasorTrack, one_cycle_dft
 from analysis.events.dip_finding import DipTimes, find_dip, played_dip, screen_dip
 from analysis.events.dip_limits import DipMethod, DipRequirement, DipShape
 from analysis.events.grid_fit import fitted_impedance
-from analysis.events.measured_dip import MeasuredDip, point_before
+from analysis.events.measured_dip import MeasuredDip, before_dip, point_before
 from analysis.events.peak import peak_current
 from analysis.events.ride_through import Witness, ride_through, stopped_s
 from analysis.events.severity import severity
@@ -41,14 +41,15 @@ class _Recorded:
             known_pu = fitted_impedance(track, times.end.high, until_s)
         return cls(evidence, track, times, known_pu)
 
-    def measured(self, method: DipMethod, profile: DipShape | None = None) -> MeasuredDip:
-        start, end = self.times.start, self.times.end
-        if not (profile and profile.then):
-            return MeasuredDip(
-                self.track, self.times, method, min(end.low, self.track.time_s[-1]), (end.value,)
-            )
-        returns_s = tuple(start.value + each for each in profile.returns_s)
-        return MeasuredDip(self.track, self.times, method, start.low + profile.duration_s, returns_s)
+    def measured(self, method: DipMethod, asked: DipShape | None = None) -> MeasuredDip:
+        track, start, end = self.track, self.times.start, self.times.end
+        held_until_s, returns_s = min(end.low, float(track.time_s[-1])), [end.value]
+        if asked and asked.then:
+            held_until_s = start.low + asked.duration_s
+            returns_s = [start.value + each for each in asked.returns_s]
+        change = track.v_positive.less(before_dip(track.v_positive, self.times))
+        is_swell = asked.is_swell if asked else change.between(start.low, held_until_s).mean().value > 0
+        return MeasuredDip(track, self.times, method, is_swell, held_until_s, tuple(returns_s))
 
     def set_up_doubts(self, requirement: DipRequirement) -> list[str]:
         return dispatch_doubts(point_before(self.track, self.times), requirement)
@@ -121,7 +122,7 @@ def _file_case(recorded: _Recorded, requirement: DipRequirement, doubts: list[st
     milder, harsher = severity(recorded.track, impedance_pu, recorded.times, requirement)
     if milder:
         doubts.append(f"the recording is less severe than {requirement.described()}: {milder}")
-    profile = None if milder or harsher else requirement
+    asked = None if milder or harsher else requirement
     return DipCase(
-        recorded.measured(requirement, profile), requirement, doubts, profile, "" if milder else harsher
+        recorded.measured(requirement, asked), requirement, doubts, asked, "" if milder else harsher
     )

@@ -64,9 +64,13 @@ class DipFindings(Findings):
     def _figures_of(self, dip: MeasuredDip) -> dict[str, Figure]:
         track, level_pu = dip.track, LIMIT_SHARE * dip.method.current_limit_pu
         figures = {
-            "duration_s": Figure("duration", dip.times.duration, "s"),
-            "v_positive_pu": Figure("positive-sequence voltage", dip.last_size(track.v_positive), "pu"),
-            "v_negative_pu": Figure("negative-sequence voltage", dip.last_size(track.v_negative), "pu"),
+            "duration_s": Figure("duration", dip.times.duration, "s", "neither"),
+            "v_positive_pu": Figure(
+                "positive-sequence voltage", dip.last_size(track.v_positive), "pu", "neither"
+            ),
+            "v_negative_pu": Figure(
+                "negative-sequence voltage", dip.last_size(track.v_negative), "pu", "neither"
+            ),
             "active_current_pu": Figure("active current", dip.last_cycle(dip.active_current), "pu"),
             "reactive_current_pu": Figure("reactive current", dip.last_cycle(dip.reactive_current), "pu"),
             "negative_current_pu": Figure("negative-sequence current", dip.last_size(track.i_negative), "pu"),
@@ -74,14 +78,14 @@ class DipFindings(Findings):
         if dip.negative_lead:
             figures["negative_lead_deg"] = replace(_LEAD, reading=dip.negative_lead)
         return figures | {
-            "peak_current_pu": Figure("peak current", self.peak, "pu"),
-            "response_s": Figure("response time", dip.response, "s"),
-            "settling_s": Figure("settling time", dip.settling, "s"),
+            "peak_current_pu": Figure("peak current", self.peak, "pu", "higher"),
+            "response_s": Figure("response time", dip.response, "s", "higher"),
+            "settling_s": Figure("settling time", dip.settling, "s", "higher"),
             "current_limit_s": Figure(
-                f"time in current limit (over {level_pu:.4g} pu)", dip.time_in_limit, "s"
+                f"time in current limit (over {level_pu:.4g} pu)", dip.time_in_limit, "s", "higher"
             ),
-            "cessation_s": Figure("momentary cessation", dip.cessation, "s"),
-            "recovery_s": Figure("power recovery", dip.recovery, "s"),
+            "cessation_s": Figure("momentary cessation", dip.cessation, "s", "higher"),
+            "recovery_s": Figure("power recovery", dip.recovery, "s", "higher"),
             **ride_figures(self.ride),
         }
 

@@ -75,10 +75,10 @@ class ScrFindings(Findings):
         figures = {
             **ride_figures(self.ride),
             "recovery_s": Figure(
-                "power recovery", Reading.largest([each.recovery for each in self.grids]), "s"
+                "power recovery", Reading.largest([each.recovery for each in self.grids]), "s", "higher"
             ),
             "damping_ratio": Figure(
-                "damping of P and Q", Reading.least([each.damping for each in self.changes]), ""
+                "damping of P and Q", Reading.least([each.damping for each in self.changes]), "", "lower"
             ),
         }
         if self.held and (found_pu := self.held[-1].change.found_pu):
@@ -86,7 +86,7 @@ class ScrFindings(Findings):
             # The drop is a small difference of two voltages, so the fit adds an error of its own.
             share = math.hypot(sensors.voltage_gain_percent, sensors.current_gain_percent, 1.0) / 100
             figures["weakest_scr"] = Figure(
-                "weakest stable SCR", Reading.around(1 / abs(found_pu), share / abs(found_pu)), ""
+                "weakest stable SCR", Reading.around(1 / abs(found_pu), share / abs(found_pu)), "", "higher"
             )
         return figures
 
@@ -192,9 +192,7 @@ def assess(evidence: Evidence[ScrStepsRequirement]) -> ScrFindings:
             raise InputError(f"{recording.name}: no fault was played")
         measured_pu = labels.set_up.impedance_pu
         if not changes and measured_pu is not None and not impedance_matches(measured_pu, before_pu):
-            doubts.append(
-                _other_impedance("the grid at the start", measured_pu, before_pu)
-            )
+            doubts.append(_other_impedance("the grid at the start", measured_pu, before_pu))
         doubts += clipped_at_full_scale(recording)
         is_last = recording is evidence.recordings[-1]
         change = GridChange(

@@ -142,7 +142,7 @@ def beside_nyquist(
         )
     yield Text(
         "Nyquist speaks of small disturbances at the scan's operating point. It sees neither the current "
-        "limit nor the fault, nor the larger angle and the lower voltage of a weak grid. So a device can fail "
-        "on a grid that Nyquist calls stable. The prediction is never a verdict.",
+        "limit nor the fault, nor the larger angle and the lower voltage of a weak grid. So a device can "
+        "fail on a grid that Nyquist calls stable. The prediction is never a verdict.",
         "note",
     )
