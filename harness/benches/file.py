@@ -13,6 +13,7 @@ from analysis.errors import InputError
 from analysis.rating import Rating
 from analysis.settings import Settings
 from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
+from controllers.sampled.device import ControllerDevice
 from harness.benches.ideal import IdealBench, SimulationTable
 from harness.configuration import builtin, toml_file
 from instruments.dsp.budget import DspBudget
@@ -24,6 +25,7 @@ from instruments.virtual.settings import VirtualSettings
 from sequences.live.bench import Bench
 
 if TYPE_CHECKING:
+    from harness.benches.controller_site import ControllerSite
     from harness.benches.simulated import Simulation
 
 
@@ -100,6 +102,12 @@ class BenchDefinition:
         return self.simulation if isinstance(self.simulation, IdealBench) else None
 
     @property
+    def controller(self) -> "ControllerSite | None":
+        """A user's controller, while its stand-ins are running."""
+        simulation = self.simulation
+        return None if simulation is None or isinstance(simulation, IdealBench) else simulation.controller
+
+    @property
     def how_to_clear(self) -> str:
         return f'The bench is latched. Look at it, and then run: gridbench bench clear --bench "{self.path}"'
 
@@ -120,7 +128,9 @@ class BenchDefinition:
     def meaning(self) -> Any:
         """All that decides what a run measures."""
         device = self.simulation and (
-            self.simulation.device.parameters,
+            self.simulation.device.meaning()
+            if isinstance(self.simulation.device, ControllerDevice)
+            else self.simulation.device.parameters,
             self.simulation.protection.model_dump(),
         )
         return self.file.model_dump(
@@ -197,6 +207,7 @@ def load_bench(name_or_path: str | Path, device: str | None = None, beside: Path
         file = file.model_copy(update={"limits": ideal.limits, "rating": ideal.rating})
         return BenchDefinition(path, file, ideal, inputs | device_inputs(device_path))
     simulation = Simulation(simulated, file.rating, file.limits.in_event, device_path)
+    file = file.model_copy(update={"rating": simulation.rating})
     return BenchDefinition(path, file, simulation, inputs | device_inputs(device_path))
 
 

@@ -81,10 +81,6 @@ class SimulationTable(Settings):
     second_unit_share: float = Field(0.5, ge=0.05, le=20)
 
 
-class ControllerFailed(Exception):
-    """It has crashed, hung, or given what is no number."""
-
-
 @dataclass(frozen=True)
 class IdealBench:
     """It holds nothing that is open, so a worker can be sent a copy."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
+from harness.benches.controller_site import ControllerSite
 from harness.benches.custody import Custody, new_record
 from harness.benches.file import BenchDefinition
 from harness.benches.lock import locked
@@ -20,17 +21,20 @@ class OpenBench:
     bench: Bench
     custody: Custody | None
     seeds: dict[str, int]
+    # A user's controller behind the stand-ins.
+    controller: ControllerSite | None = None
 
 
 @contextmanager
 def open_bench(definition: BenchDefinition, purpose: str, guarded: bool = False) -> Iterator[OpenBench]:
     """`purpose` tells whoever finds the bench locked what it is doing. To go live, it has to be `guarded`."""
     with ExitStack() as held:
-        custody, seeds = None, {}
+        custody, seeds, controller = None, {}, None
         if definition.simulation:
             # These stand-ins are this process's own and die with it: they need no lock, latch or guardian.
             stand_ins = held.enter_context(definition.simulation.stand_ins())
             bench, seeds = definition.build(stand_ins.instruments), stand_ins.seeds
+            controller = definition.controller
         else:
             bench = definition.build()
             held.enter_context(locked(definition.resources(bench), purpose))
@@ -41,7 +45,7 @@ def open_bench(definition: BenchDefinition, purpose: str, guarded: bool = False)
             custody = held.enter_context(Custody(definition, recovery.latch, new_record(purpose)))
             custody.start_guardian()
         try:
-            yield OpenBench(definition, bench, custody, seeds)
+            yield OpenBench(definition, bench, custody, seeds, controller)
         except ShutdownFailed as failed:
             # Of a bench that was found on.
             if custody:

@@ -27,7 +27,9 @@ from controllers.models.storage import STORAGE
 from controllers.models.synchronous_machine import MACHINE
 from controllers.models.virtual_admittance import VIRTUAL_ADMITTANCE
 from controllers.models.virtual_machine import VSM
+from controllers.sampled.device import ControllerDevice
 from harness.configuration import builtin, toml_file
+from harness.configuration.controller_file import ControllerDeviceFile, is_controller_file, load_controller
 from instruments.virtual.protection import ProtectionSettings
 
 Device = Model | GridFollowing
@@ -44,8 +46,19 @@ class DeviceFile(Settings):
     protection: ProtectionSettings = ProtectionSettings()
 
 
-def load_device(name_or_path: str | Path, beside: Path = Path()) -> Device:
+def load_device(name_or_path: str | Path, beside: Path = Path()) -> Device | ControllerDevice:
     path = builtin.find("devices", name_or_path, beside)
+    return load_controller(path) if is_controller_file(path) else load_equations(path)
+
+
+def load_equations(name_or_path: str | Path, beside: Path = Path()) -> Device:
+    """A device that can be linearised."""
+    path = builtin.find("devices", name_or_path, beside)
+    if is_controller_file(path):
+        raise InputError(
+            f"{name_or_path} is a controller, and has no equations to linearise. Scan it with `gridbench run "
+            f"stability --bench simulation --device {name_or_path}`, and give that run to `gridbench nyquist`"
+        )
     if path.suffix.lower() == ".py":
         return _from_python(path)
     file = toml_file.load(DeviceFile, path)
@@ -54,7 +67,8 @@ def load_device(name_or_path: str | Path, beside: Path = Path()) -> Device:
     elif (name := file.model.strip().lower()) in MODELS:
         device = MODELS[name]
     else:
-        raise InputError(f"{path}: model: there is no {file.model!r}. {toml_file.suggestion(name, MODELS)}")
+        remedy = toml_file.suggestion(name, [*MODELS, "controller"])
+        raise InputError(f"{path}: model: there is no {file.model!r}. {remedy}")
     try:
         if file.outer_loops:
             if not isinstance(device, Model):
@@ -68,6 +82,8 @@ def load_device(name_or_path: str | Path, beside: Path = Path()) -> Device:
 
 
 def load_protection(path: Path) -> ProtectionSettings:
+    if is_controller_file(path):
+        return toml_file.load(ControllerDeviceFile, path).protection
     return (
         ProtectionSettings() if path.suffix.lower() == ".py" else toml_file.load(DeviceFile, path).protection
     )
@@ -76,6 +92,8 @@ def load_protection(path: Path) -> ProtectionSettings:
 def device_inputs(path: Path) -> dict[str, bytes]:
     """The device's file and any Python file that it names, by the names under which a run keeps them."""
     inputs = {f"device{path.suffix.lower()}": path.read_bytes()}
+    if is_controller_file(path):
+        return inputs  # Its code may be secret, so a run keeps only its digest.
     if path.suffix.lower() != ".py" and (model := toml_file.load(DeviceFile, path).model).lower().endswith(
         ".py"
     ):
@@ -85,7 +103,7 @@ def device_inputs(path: Path) -> dict[str, bytes]:
 
 def load_model(name_or_path: str | Path, beside: Path = Path()) -> Model:
     """A device in continuous time, which can join any grid or network."""
-    device = load_device(name_or_path, beside)
+    device = load_equations(name_or_path, beside)
     if not isinstance(device, Model):
         raise InputError(
             f"{name_or_path} is a sampled-data model with a grid of its own. For a grid-following device "

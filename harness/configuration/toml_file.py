@@ -1,6 +1,5 @@
 """Reads TOML files into settings, with errors that name the file, the key and the remedy."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from analysis.errors import InputError
+from analysis.spelling import suggestion as suggestion
 
 SettingsType = TypeVar("SettingsType", bound=BaseModel)
 
@@ -32,19 +32,6 @@ _TRAPS = {
     "and a space after every comma",
     r'\s*"[A-Za-z]:\\[^\\]': "put a path with backslashes in single quotes",
 }
-
-
-def suggestion(name: str, valid: Iterable[str]) -> str:
-    """A sentence to follow "unknown name": the nearest valid one, or else all of them."""
-    by_lower = {other.lower(): other for other in valid}
-    # A name typed without its unit is nearer than its letters alone say.
-    near = [other for other in by_lower if other.rpartition("_")[0] == name.lower()]
-    near += difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
-    return (
-        f"Did you mean {by_lower[near[0]]}?"
-        if near
-        else f"Choose from: {', '.join(by_lower.values()) or 'none'}"
-    )
 
 
 def read_table(path: Path) -> dict[str, Any]:

@@ -81,6 +81,8 @@ def execute(
     try:
         with _opened(definition, f"{sequence.name} into {out}") as opened:
             identities = ideal.identities if ideal else identify(opened.bench, say)
+            if opened.controller:
+                identities["controller"] = opened.controller.device.identity
             with off_if_refused(opened.bench, say):
                 if folder and identities != folder.provenance.identities:
                     raise InputError(f"the instruments are not those that {out} was started with")
@@ -166,7 +168,9 @@ def _versions() -> dict[str, str]:
 
 
 def _provenance(sequence: Sequence, opened: OpenBench, identities: dict[str, str]) -> Provenance:
-    definition = opened.definition
+    definition, notes = opened.definition, opened.bench.report_notes
+    if opened.controller:
+        notes = notes | {"controller": list(opened.controller.device.remarks)}
     return Provenance(
         started=now(),
         sequence=sequence.name,
@@ -177,7 +181,7 @@ def _provenance(sequence: Sequence, opened: OpenBench, identities: dict[str, str
         rating=definition.file.rating,
         tolerances=definition.file.sensors,
         identities=identities,
-        instrument_notes=opened.bench.report_notes,
+        instrument_notes=notes,
         versions=_versions(),
         seeds=opened.seeds,
         simulated=definition.ideal.simulated if definition.ideal else None,

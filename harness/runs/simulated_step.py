@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import InputError
-from harness.benches.ideal import NUMERICAL_ERROR, RECOVERY_S, ControllerFailed, IdealBench
+from controllers.sampled.description import ControllerFailed
+from harness.benches.ideal import NUMERICAL_ERROR, RECOVERY_S, IdealBench
 from harness.benches.live import describe
 from harness.runs.plan import StepPlan
 from harness.runs.time_limit import time_limit_s

@@ -17,7 +17,7 @@ from controllers.linear.network import Network
 from controllers.linear.on_grid import OnGrid
 from controllers.model import Model
 from harness.configuration import builtin, toml_file
-from harness.configuration.device_file import load_device
+from harness.configuration.device_file import load_equations
 from harness.stability import FORMAT_VERSION
 from harness.stability.network_file import is_case, load_network
 from harness.storage.json_text import CONVENTIONS
@@ -48,7 +48,7 @@ def load_system(name_or_path: str | Path, device: str | None = None) -> System:
         )
     if is_network:
         return load_network(name_or_path)
-    found = load_device(name_or_path)
+    found = load_equations(name_or_path)
     return OnGrid(found) if isinstance(found, Model) else found
 
 

@@ -75,16 +75,21 @@ class TrueState:
         return not (self.relay_closed or self.device_running or self.contactor_closed or self.output_level)
 
 
+def plant_step_s(settings: VirtualSettings) -> float:
+    if settings.is_compact_daq:
+        return 1 / DELTA_SIGMA_TOP_RATE_HZ
+    return 1 / (settings.sample_rate_hz * math.ceil(_LEAST_STEP_RATE_HZ / settings.sample_rate_hz))
+
+
 def _site(settings: VirtualSettings, rating: Rating, device: Model | Converter | Site) -> Site:
     if isinstance(device, Site):
         return device
     if not isinstance(device, Model):
         return LoneSite(device, settings.stopped_susceptance_pu)
-    step_rate_hz = settings.sample_rate_hz * math.ceil(_LEAST_STEP_RATE_HZ / settings.sample_rate_hz)
-    if settings.is_compact_daq:
-        step_rate_hz = DELTA_SIGMA_TOP_RATE_HZ
     model = device.with_parameters(f0_hz=rating.f0_hz)
-    return ModelSite(model, 1 / step_rate_hz, settings.second_unit_share, settings.stopped_susceptance_pu)
+    return ModelSite(
+        model, plant_step_s(settings), settings.second_unit_share, settings.stopped_susceptance_pu
+    )
 
 
 class VirtualBench:

@@ -1,0 +1,1 @@
+"""A user's own controller, called sample by sample, and the power stage around it."""

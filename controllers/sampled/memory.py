@@ -1,0 +1,93 @@
+"""Lets compiled code read, write and call at plain addresses."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+# With no reference counts, which would take longer than the arithmetic. So no array can be made.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz"}, "_nrt": False}
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
+DOUBLE, FLOAT = -8, -4
+# Where a number of the controller's lies. `bytes` is one of those two, or the size of a whole number.
+PLACE = [("address", "i8"), ("bytes", "i8"), ("lowest", "f8"), ("highest", "f8")]
+_EXACT_UP_TO = 2**53
+
+
+def inlined(function: _Function) -> _Function:
+    """For compiled code alone to call."""
+    options: dict[str, Any] = OPTIONS | {
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
+    return cast(_Function, numba.njit(**options)(function))
+
+
+def place_of(numbers: NDArray[Any], position: int) -> tuple[int, int, float, float]:
+    address = numbers[position:].ctypes.data
+    if numbers.dtype.kind == "f":
+        return address, -numbers.itemsize, -np.inf, np.inf
+    whole = np.iinfo(numbers.dtype)
+    return address, numbers.itemsize, whole.min, min(whole.max, _EXACT_UP_TO)
+
+
+@_intrinsic
+def load(typing_context: Any, address: Any, kind: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_value_type(signature.return_type).as_pointer()
+        return builder.load(builder.inttoptr(arguments[0], pointer))
+
+    return kind.instance_type(address, kind), generate
+
+
+@_intrinsic
+def store(typing_context: Any, address: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[1], builder.inttoptr(arguments[0], arguments[1].type.as_pointer()))
+
+    return numba.void(address, value), generate
+
+
+@_intrinsic
+def call(typing_context: Any, address: Any, arguments: Any) -> Any:
+    """A C function that returns 32 bits. On 64-bit systems it may take fewer arguments than it is given."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        values = [builder.extract_value(given[1], k) for k in range(len(arguments))]
+        function = ir.FunctionType(ir.IntType(32), [value.type for value in values])
+        return builder.call(builder.inttoptr(given[0], function.as_pointer()), values)
+
+    return numba.int32(address, arguments), generate
+
+
+@inlined
+def read_number(place: Any) -> Any:
+    if place.bytes == DOUBLE:
+        return load(place.address, np.float64)
+    if place.bytes == FLOAT:
+        return np.float64(load(place.address, np.float32))
+    whole: Any = 0
+    for byte in range(place.bytes):
+        whole |= np.int64(load(place.address + byte, np.uint8)) << 8 * byte
+    is_negative = place.bytes < 8 and whole > place.highest
+    return np.float64(whole - (1 << 8 * place.bytes) if is_negative else whole)
+
+
+@inlined
+def write_number(place: Any, value: float) -> None:
+    """A whole number is rounded, and stops at the ends of its type, as the count of a converter does."""
+    if place.bytes == DOUBLE:
+        store(place.address, value)
+    elif place.bytes == FLOAT:
+        store(place.address, np.float32(value))
+    else:
+        whole = np.int64(np.rint(min(max(value, place.lowest), place.highest)))
+        for byte in range(place.bytes):
+            store(place.address + byte, np.uint8(whole >> 8 * byte))

@@ -1,0 +1,131 @@
+"""A simulated bench's site for a user's controller, which is stepped in a child process."""
+
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from analysis.arrays import Complexes, Floats
+from analysis.errors import InputError
+from controllers.sampled.description import ControllerFailed
+from controllers.sampled.device import ControllerDevice
+from controllers.sampled.exchange import HISTORY, MOST_STEPS, Exchange, monitor_every
+from controllers.time_domain.site import SiteBlock, SiteCircuit
+from harness.configuration.controller_file import scratch_folder
+from harness.system.child import ChildEnded, ChildProcess
+from instruments.errors import BenchFault
+from sequences.live.rig import StepRecorder
+
+# Of a longer step, the end is kept.
+_MOST_MONITOR_ROWS = 600_000
+
+
+@dataclass
+class CommandedUnit:
+    reactive_kind: Literal["voltage", "power"]
+    references_pu: tuple[float, float] = (0.0, 0.0)
+
+    def set_references(self, p_pu: float, reactive_pu: float) -> None:
+        self.references_pu = p_pu, reactive_pu
+
+    def set_running(self, running: bool) -> None:
+        """`run` follows the circuit, which knows when the bridge may be unblocked."""
+
+
+class ControllerSite:
+    """A `Site`. After a crash, a hang or a NaN it has a `failure`, and no current until `restart`."""
+
+    def __init__(self, device: ControllerDevice, step_s: float, second_share: float | None = None) -> None:
+        self.device, self.step_s = device, step_s
+        self._shares = (1.0, second_share) if second_share else (1.0,)
+        self.units = [CommandedUnit(device.reactive_kind) for _ in self._shares]
+        self.failure: str | None = None
+        self._monitors: deque[Floats] = deque()
+        self._monitor_rows = self._steps_done = 0
+
+    def __enter__(self) -> Self:
+        self._scratch = scratch_folder()
+        folder, device = Path(self._scratch.name), self.device
+        self._shared = shared = Exchange(folder, device, self.step_s)
+        home = device.file.path.parent if device.file.path.is_file() else folder
+        self._child = ChildProcess(home, device.table.timeout_s, lambda: shared.time_s)
+        try:
+            site = "controllers.sampled.site:SampledSite"
+            self._child.create(site, device, self.step_s, self._shares, folder, is_trusted=True)
+        except BaseException:
+            self.failure = "the controller's process did not start"
+            self.__exit__()
+            raise
+        self.failure, self._started_s = None, self._steps_done * self.step_s
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            with suppress(ChildEnded):  # All that it gave has been taken by now.
+                if not self.failure:
+                    self._child.call("close")
+        finally:
+            self._child.close()
+            del self._child, self._shared  # Windows cannot delete a file that is mapped.
+            self._scratch.cleanup()
+
+    def restart(self) -> None:
+        self.__exit__()
+        self.__enter__()
+
+    def raise_if_failed(self, _: object = None) -> None:
+        if self.failure:
+            raise BenchFault(self.failure)
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    def advance(self, source_pu: Complexes, circuit: SiteCircuit) -> SiteBlock:
+        results = np.empty((2 + len(self.units), len(source_pu)), complex)
+        for first in range(0, len(source_pu), MOST_STEPS):
+            part = slice(first, first + MOST_STEPS)
+            if not self.failure:
+                self._advance(source_pu[part], circuit, results[:, part])
+            if self.failure:
+                results[:, part] = 0
+                results[0, part] = 0 if circuit.grid_pu is None else source_pu[part]
+        self._steps_done += len(source_pu)
+        return SiteBlock(results[0], tuple(results[2:]), results[1])
+
+    def _advance(self, source_pu: Complexes, circuit: SiteCircuit, results: Complexes) -> None:
+        shared, count = self._shared, len(source_pu)
+        shared.source[HISTORY : HISTORY + count] = source_pu
+        try:
+            rows = self._child.call("advance", count, circuit, [unit.references_pu for unit in self.units])
+        except (ControllerFailed, ChildEnded, InputError) as error:
+            self.failure = (
+                f"at {self._started_s + shared.time_s:.5f} s of simulated time, the controller {error}"
+            )
+            self._child.close()
+            return
+        results[:] = shared.results[: len(results), :count]
+        if rows and self.device.wiring.monitors:
+            self._monitors.append(shared.monitors[:rows].copy())
+            self._monitors[-1][:, 0] += self._started_s
+            self._monitor_rows += rows
+            while self._monitor_rows > _MOST_MONITOR_ROWS:
+                self._monitor_rows -= len(self._monitors.popleft())
+
+    def take_monitors(self) -> Floats:
+        """The rows since the last call: the simulated time, and then each output that has no mapping."""
+        blocks = [self._monitors.popleft() for _ in range(len(self._monitors))]
+        self._monitor_rows = 0
+        return np.concatenate([np.empty((0, 1 + len(self.device.wiring.monitors))), *blocks])
+
+
+def store_monitors(site: ControllerSite, recorder: StepRecorder) -> None:
+    """At the end of a step, beside its captures."""
+    device = site.device
+    if len(rows := site.take_monitors()):
+        rate_hz = 1 / (monitor_every(device) * device.sample_time_s)
+        with recorder.log("controller", ["time_s", *device.wiring.monitors], rate_hz, len(rows)) as store:
+            store(rows)
