@@ -18,7 +18,7 @@ _DROP_SHARE = 0.04
 _LEAST_ANGLED_PU = 0.1
 
 
-class Severity(NamedTuple):
+class DipMismatch(NamedTuple):
     """Each is a sentence, or empty."""
 
     milder: str
@@ -39,7 +39,7 @@ def asked_phases(shape: DipShape, elapsed_s: Floats) -> Complexes:
     return np.asarray(np.where(is_inside[:, None], sizes * np.exp(1j * angles), 1) * PHASE_AXES.conj())
 
 
-def severity(track: PhasorTrack, impedance_pu: complex, times: DipTimes, shape: DipShape) -> Severity:
+def severity(track: PhasorTrack, impedance_pu: complex, times: DipTimes, shape: DipShape) -> DipMismatch:
     """By the sequence voltages behind the impedance, which are all that a three-wire device sees."""
     elapsed_s, cycle_s = track.time_s - times.start.value, track.cycle_s
     ends_s = np.array(shape.ends_s)
@@ -52,7 +52,7 @@ def severity(track: PhasorTrack, impedance_pu: complex, times: DipTimes, shape: 
     lasted_s = min(times.end.value, float(track.time_s[-1])) - times.start.value
     lasted = f"it lasted {lasted_s:.4g} s in place of {ends_s[-1]:g} s"
     if lasted_s < ends_s[-1] - TIME_TOLERANCE_S or not rows.any():
-        return Severity(lasted, "")
+        return DipMismatch(lasted, "")
     source, asked = track.behind(impedance_pu).voltages, asked_phases(shape, elapsed_s[rows] - cycle_s / 2)
     # A contactor that cuts the current leaves the slope's drop to its arc.
     drop_pu = _DROP_SHARE * abs(track.currents[rows]) + abs(track.current_slopes()[rows])
@@ -81,4 +81,4 @@ def severity(track: PhasorTrack, impedance_pu: complex, times: DipTimes, shape: 
         if abs(beyond_deg) > _ANGLE_TOLERANCE_DEG:
             jumped = f"its phase jumped by {jump_deg:+.0f} degrees in place of {shape.jump_deg:+g}"
             (harsher if beyond_deg > 0 else milder).append(jumped)
-    return Severity(", and ".join(milder), ", and ".join(harsher))
+    return DipMismatch(", and ".join(milder), ", and ".join(harsher))
