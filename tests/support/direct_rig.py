@@ -1,6 +1,7 @@
 """A rig with no drivers: the carrier goes straight into a converter, and noisy sensors read it."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from analysis.rating import Rating
 from analysis.signals.frames import three_phases
 from analysis.signals.recording import Recording, SensorTolerances
 from analysis.stimuli.carrier import Carrier
+from analysis.stimuli.played import played_labels
+from analysis.stimuli.program import Program
 from analysis.stimuli.repertoire import Repertoire
 from analysis.stimuli.stimulus import Stimulus
 from controllers.linear.small_signal import dispatch
@@ -24,6 +27,9 @@ class DirectRig:
     `wrap` turns the converter into another. `disturbance(time_s)` is added to the source's space vector.
     Each sensor's gain and phase errors are drawn from `tolerances`. `recordings` keeps every capture.
     """
+
+    device_failure = None
+    event = nullcontext
 
     def __init__(
         self,
@@ -99,6 +105,8 @@ class DirectRig:
         before = self._advance(before_s)
         if stimulus:
             self._start(stimulus)
+        if isinstance(stimulus, Program):
+            labels = (labels or {}) | played_labels(stimulus, range(before.shape[1], before.shape[1] + 1))
         samples = np.hstack(
             [three_phases(vector) for vector in np.hstack([before, self._advance(duration_s)])]
         )

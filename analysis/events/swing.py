@@ -1,0 +1,103 @@
+"""The swing equation, as the power that it gives for the frequency w at the device's terminals.
+
+    P = -N w / (1 + s (N X / w0 + lag))        N = 2 H s + D + G / (1 + s T)
+
+The device's own frequency trails w, since its angle has to open across X before more power flows. That delay
+takes D^2 X / (2 w0) off the H of a plain regression. `lag` is damping against the measured frequency, or a
+grid follower's filter. G and T are a governor or, with G negative, a loop that brings the power back. A dead
+band acts on D and G: at the device's own frequency or, in a grid follower, at the filtered one. Losses bend
+the result.
+"""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.polynomial import polyfromroots
+
+from analysis.arrays import Floats
+from analysis.events.frequency import FrequencyTrace
+
+
+@cache
+def _tustin(order: int) -> Floats:
+    """Row k is (1 - 1/z)^k (1 + 1/z)^(order - k): Tustin's rule for s^k."""
+    factors = ([1.0] * k + [-1.0] * (order - k) for k in range(order + 1))
+    return np.array([polyfromroots(roots)[::-1] for roots in factors])
+
+
+class Swing(NamedTuple):
+    power_pu: float  # before the event
+    inertia_s: float
+    damping_pu: float
+    reactance_pu: float
+    lag_s: float = 0.0
+    governor_pu: float = 0.0
+    governor_s: float = 0.0
+    own_band_hz: float = 0.0
+    filtered_band_hz: float = 0.0
+    loss_pu: float = 0.0
+
+    @property
+    def stiffness_pu(self) -> float:
+        """The lasting power for each per unit of frequency: one over the droop."""
+        return self.damping_pu + self.governor_pu
+
+    @property
+    def dead_band_hz(self) -> float:
+        return self.own_band_hz + self.filtered_band_hz
+
+    def delay_inertia_s(self, f0_hz: float) -> float:
+        """What the droop's delay hides of H."""
+        return (
+            abs(self.damping_pu)
+            * (self.damping_pu * self.reactance_pu / (2 * math.pi * f0_hz) + self.lag_s)
+            / 2
+        )
+
+    def lumped_damping_pu(self, f0_hz: float) -> float:
+        """The D of a plain swing equation that is as well damped."""
+        return self.damping_pu + self.lag_s * 2 * math.pi * f0_hz / self.reactance_pu
+
+    def _polynomials(self, f0_hz: float) -> Floats:
+        """N, its part with no H, and the denominator, each times 1 + s T. Powers of s rise."""
+        governed = np.array([1.0, 0, 0, 0])
+        direct = np.array([1, self.governor_s, 0, 0])
+        inertial = np.array([0, 2, 2 * self.governor_s, 0])
+        droop = self.damping_pu * direct + self.governor_pu * governed
+        # Noise can take a grid follower's figures below zero, which must not make the model unstable.
+        damping_pu = max(self.damping_pu, 0)
+        opening = max(self.inertia_s, 0) * inertial + damping_pu * direct
+        opening += max(self.governor_pu, -damping_pu) * governed
+        delays = self.lag_s * direct + self.reactance_pu / (2 * math.pi * f0_hz) * opening
+        return np.array([self.inertia_s * inertial + droop, droop, direct + np.append(0, delays[:-1])])
+
+    def power(self, trace: FrequencyTrace, before_hz: float) -> Floats:
+        """From rest at `before_hz`."""
+        from scipy.signal import lfilter
+
+        f0_hz, rate = trace.f0_hz, 2 / trace.step_s
+        whole, droop, denominator = self._polynomials(f0_hz)
+        # Unused orders would leave poles on the unit circle.
+        order = int(np.flatnonzero(abs(whole) + abs(denominator)).max())
+        rule = _tustin(order) * rate ** np.arange(order + 1)[:, None]
+
+        def through(numerator: Floats, signal_hz: Floats) -> Floats:
+            filtered: Floats = lfilter(
+                numerator[: order + 1] @ rule, denominator[: order + 1] @ rule, signal_hz
+            )
+            return filtered / f0_hz
+
+        moved_hz, slip_hz = trace.frequency_hz - before_hz, before_hz - f0_hz
+        change = -through(whole, moved_hz)
+        if band_hz := self.dead_band_hz:
+            if self.own_band_hz:
+                seen_hz = moved_hz + self.reactance_pu * trace.shift_hz_per_pu
+            else:
+                seen_hz = lfilter([1, 1], [1 + rate * self.lag_s, 1 - rate * self.lag_s], moved_hz)
+                droop = droop + self.lag_s * np.roll(droop, 1)
+            change += through(
+                droop, (slip_hz + seen_hz).clip(-band_hz, band_hz) - min(max(slip_hz, -band_hz), band_hz)
+            )
+        return self.power_pu + change - self.loss_pu * change**2

@@ -1,0 +1,212 @@
+"""Fits the swing equation to a ramp's power, with no more terms than the data ask for."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from analysis.arrays import Floats
+from analysis.events.frequency import FrequencyTrace
+from analysis.events.power_limit import Mask, short_of_limits
+from analysis.events.ramps import Ramp
+from analysis.events.scatter import POINTS_PER_VALUE, half_widths, noise_of
+from analysis.events.swing import Swing
+from analysis.reading import Reading
+
+
+class _Free(NamedTuple):
+    start: float
+    lowest: float
+    highest: float
+    usual: float
+
+
+_TERMS = {
+    "plain": {
+        "power_pu": _Free(0.0, -np.inf, np.inf, 0.1),
+        "inertia_s": _Free(0.0, -20.0, 200.0, 1.0),
+        "damping_pu": _Free(0.0, -50.0, 2000.0, 10.0),
+        "reactance_pu": _Free(0.3, 0.01, 2.0, 0.1),
+    },
+    "loss": {"loss_pu": _Free(0.0, -0.1, 0.1, 0.02)},
+    "lag": {"lag_s": _Free(0.02, 0.0, 5.0, 0.02)},
+    "own band": {"own_band_hz": _Free(0.02, 0.0, 0.6, 0.01)},
+    "filtered band": {"filtered_band_hz": _Free(0.02, 0.0, 0.6, 0.01), "lag_s": _Free(0.1, 0.001, 5.0, 0.02)},
+    "governor": {"governor_pu": _Free(2.0, 0.0, 2000.0, 10.0), "governor_s": _Free(0.5, 0.15, 30.0, 0.5)},
+    "slow loop": {"governor_pu": _Free(-1.0, -2000.0, 0.0, 10.0), "governor_s": _Free(3.0, 0.8, 30.0, 2.0)},
+}
+# Pairs that set the same parameter.
+_EITHER = ({"governor", "slow loop"}, {"filtered band", "own band"}, {"filtered band", "lag"})
+# A term is taken if it explains this share of the misfit, this much noise, and this share of the response.
+_WORTH_SHARE, _WORTH_VARIANCES, _WORTH_OF_RANGE = 0.3, 16.0, 2e-4
+# A misfit over this share of the response, and over this power, may come from a limit.
+_SUSPECT_SHARE, _SUSPECT_PU = 0.004, 0.001
+# It does if it falls to this share once what may be limited is left out.
+_LIMITED_MISFIT = 0.4
+# A rival's own interval counts up to this many times the best fit's. More comes from a term that is idle.
+_RIVAL_WIDTHS = 2.0
+_WIDEST_BAND_SHARE = 0.6
+_FEWEST_POINTS = 12
+# With less, the power does not answer the frequency.
+LEAST_RESPONSE_PU = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class _Data:
+    trace: FrequencyTrace
+    before_hz: float
+    used: Mask
+
+    def power(self, swing: Swing) -> Floats:
+        return swing.power(self.trace, self.before_hz)
+
+    @cached_property
+    def measured_pu(self) -> Floats:
+        return self.trace.power_pu.real[self.used]
+
+    def fit(self, terms: tuple[str, ...], start: Mapping[str, float]) -> "_Fit":
+        from scipy.optimize import least_squares
+
+        free = {name: each for term in terms for name, each in _TERMS[term].items()}
+        _, lowest, highest, usual = np.array(list(free.values())).T
+        # A band as wide as the ramp would leave any droop possible.
+        widest_hz = _WIDEST_BAND_SHARE * abs(self.trace.frequency_hz[self.used] - self.trace.f0_hz).max()
+        highest = np.where([name.endswith("band_hz") for name in free], highest.clip(max=widest_hz), highest)
+
+        def swing(values: Floats) -> Swing:
+            return Swing(**dict(zip(free, values.tolist(), strict=True)))
+
+        found = least_squares(
+            lambda values: self.power(swing(values))[self.used] - self.measured_pu,
+            np.clip([start.get(name, each.start) for name, each in free.items()], lowest, highest),
+            bounds=(lowest, highest),
+            x_scale=usual,
+            ftol=1e-3,
+            gtol=1e-14,
+            max_nfev=25,
+        )
+        return _Fit(self, swing(found.x), terms, free, found.fun, found.jac)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    data: _Data
+    swing: Swing
+    terms: tuple[str, ...]
+    free: Mapping[str, _Free]
+    residual: Floats
+    slopes: Floats
+
+    @cached_property
+    def squares(self) -> float:
+        return float(self.residual @ self.residual)
+
+    @cached_property
+    def misfit_pu(self) -> float:
+        """The rms of the residual, less its noise."""
+        return math.sqrt(max(0.0, self.squares / len(self.residual) - noise_of(self.residual) ** 2))
+
+    def extended(self) -> list["_Fit"]:
+        """With each of the terms that it lacks, in place of any that this excludes."""
+        fits = []
+        for term in _TERMS:
+            if term not in self.terms:
+                kept = [each for each in self.terms if {each, term} not in _EITHER]
+                start = {name: getattr(self.swing, name) for each in kept for name in _TERMS[each]}
+                fits.append(self.data.fit((*kept, term), start))
+        return fits
+
+    def is_beaten_by(self, other: "_Fit") -> bool:
+        count = len(self.residual)
+        return bool(
+            self.squares - other.squares
+            > max(
+                _WORTH_SHARE * count * self.misfit_pu**2,
+                _WORTH_VARIANCES * POINTS_PER_VALUE * noise_of(other.residual) ** 2,
+                count * (_WORTH_OF_RANGE * np.ptp(self.data.measured_pu)) ** 2,
+            )
+        )
+
+    def reading(self, quantity: Callable[[Swing], float]) -> Reading:
+        value, gradient = quantity(self.swing), []
+        for name, free in self.free.items():
+            step = 1e-4 * free.usual
+            moved = self.swing._replace(**{name: getattr(self.swing, name) + step})
+            gradient.append((quantity(moved) - value) / step)
+        return Reading.around(value, half_widths(self.slopes, self.residual, np.array([gradient]))[0])
+
+
+@dataclass(frozen=True, eq=False)
+class SwingFit:
+    best: _Fit
+    # With one more term each, which the data neither ask for nor rule out.
+    rivals: list[_Fit]
+
+    @property
+    def swing(self) -> Swing:
+        return self.best.swing
+
+    @property
+    def used(self) -> Mask:
+        """False where the device was at a limit."""
+        return self.best.data.used
+
+    @property
+    def power_pu(self) -> Floats:
+        return self.best.data.power(self.swing)
+
+    @property
+    def misfit(self) -> float:
+        """As a share of the response."""
+        return self.best.misfit_pu / max(float(np.ptp(self.best.data.measured_pu)), 1e-9)
+
+    def reading(self, quantity: Callable[[Swing], float]) -> Reading:
+        """Its interval holds the rivals' values."""
+        best = self.best.reading(quantity)
+        for rival in (each.reading(quantity) for each in self.rivals):
+            width = min(rival.uncertainty, _RIVAL_WIDTHS * best.uncertainty)
+            best = Reading(
+                best.value, min(best.low, rival.value - width), max(best.high, rival.value + width)
+            )
+        return best
+
+
+def fit_swing(trace: FrequencyTrace, ramps: tuple[Ramp, ...]) -> SwingFit:
+    lead_in = ramps[0].lead_in(trace)
+    data = _Data(
+        trace, float(np.mean(trace.frequency_hz[lead_in])), np.arange(len(trace.time_s)) >= lead_in.start
+    )
+    found = _selected(_plain(data))
+    for used in short_of_limits(trace, ramps):
+        if found.misfit < _SUSPECT_SHARE or found.best.misfit_pu < _SUSPECT_PU:
+            break
+        if used[trace.time_s > ramps[0].start_s.value].sum() >= _FEWEST_POINTS:
+            within = _selected(_plain(replace(data, used=used & data.used)))
+            if within.misfit < _LIMITED_MISFIT * found.misfit:
+                found = within
+    return found
+
+
+def _plain(data: _Data) -> _Fit:
+    """It starts from a regression of the power on the frequency, with a light and a heavy device."""
+    trace = data.trace
+    fall = (data.before_hz - trace.frequency_hz) / trace.f0_hz
+    columns = np.column_stack([np.ones(len(fall)), fall])
+    power_pu, damping_pu = np.linalg.lstsq(columns[data.used], data.measured_pu)[0]
+    starts = ({"power_pu": power_pu, "damping_pu": damping_pu, "inertia_s": each} for each in (0.5, 5.0))
+    return min((data.fit(("plain",), start) for start in starts), key=lambda fit: fit.squares)
+
+
+def _selected(fit: _Fit) -> SwingFit:
+    if np.ptp(fit.data.measured_pu) < LEAST_RESPONSE_PU:
+        return SwingFit(fit, [])
+    while rivals := fit.extended():
+        best = min(rivals, key=lambda each: each.squares)
+        if not fit.is_beaten_by(best):
+            break
+        as_good = (each for each in rivals if fit.is_beaten_by(each) and not each.is_beaten_by(best))
+        fit = min(as_good, key=lambda each: (len(each.free), each.squares))
+    return SwingFit(fit, [each for each in rivals if not each.is_beaten_by(fit)])
