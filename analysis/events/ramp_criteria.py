@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-from analysis.events.ramp_response import SAME_LEVEL_HZ, Hold, RampResponse, greatest
+from analysis.events.ramp_response import SAME_LEVEL_HZ, Hold, RampResponse
 from analysis.events.ramps import Ramp
 from analysis.judging.ramp_limits import RampProfile, RampRequirement
 from analysis.reading import Reading
@@ -75,4 +75,4 @@ def droop_error_pu(response: RampResponse, holds: list[Hold], requirement: RampR
         past_pu = max(low_pu - hold.change_pu.value, hold.change_pu.value - high_pu)
         width_pu = max(hold.change_pu.uncertainty, shared_pu)
         errors.append(Reading(*(max(0.0, past_pu + side * width_pu) for side in (0, -1, 1))))
-    return greatest(errors)
+    return Reading.largest(errors)

@@ -1,7 +1,7 @@
 """What a recording of frequency ramps shows of a device."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -34,16 +34,10 @@ _BAND_FORM_SHARE, _BAND_FORM_HZ = 0.3, 0.005
 # With less power for each per unit of frequency, there is no droop to speak of.
 _LEAST_STIFFNESS_PU = 0.5
 _ENERGY_FORM_S = 0.01
+# For ripple that gets through the window, and for the error in the frequency that was reached.
+_FORM_PU = 0.0005
 # Faster than the trace can follow, this much is an oscillation.
 _OSCILLATION_PU = 0.05
-
-
-def least(readings: Iterable[Reading]) -> Reading:
-    return Reading(*map(min, zip(*((each.value, each.low, each.high) for each in readings), strict=True)))
-
-
-def greatest(readings: Iterable[Reading]) -> Reading:
-    return Reading(*map(max, zip(*((each.value, each.low, each.high) for each in readings), strict=True)))
 
 
 def _grown(reading: Reading, amount: float) -> Reading:
@@ -82,9 +76,10 @@ class RampResponse:
         impedance_pu: complex | None = None,
     ) -> Self:
         """`impedance_pu` lies between the sensors and the source of a bench's own capture."""
-        flat_topped = screen_event(recording, rating)
-        trace = FrequencyTrace.of(recording, rating)
         corners_s = _played_corners_s(recording)
+        # A bench has proved its wiring, and there an idle grid follower may rightly give no current at all.
+        flat_topped = () if corners_s else screen_event(recording, rating)
+        trace = FrequencyTrace.of(recording, rating)
         course = ramps_as_played(trace, corners_s, impedance_pu) if corners_s else find_ramps(trace)
         if course.ramps[0].start_s.value < _LEAD_IN_CYCLES / rating.f0_hz:
             raise InputError(
@@ -167,7 +162,7 @@ class RampResponse:
             if abs(ramp.from_hz - self.ramps[0].from_hz) < SAME_LEVEL_HZ < abs(ramp.to_hz - ramp.from_hz)
             and ramp.start_s.value + ENERGY_WINDOW_S <= min(ramp.held_until_s, self.trace.time_s[-1])
         ]
-        return least(readings) if readings else None
+        return Reading.least(readings) if readings else None
 
     def _energy_inertia_s(self, ramp: Ramp) -> Reading:
         """Inertia alone gives the energy 2 H df / f0 while the frequency moves by df."""
@@ -213,9 +208,11 @@ class RampResponse:
             yield Hold(
                 ramp,
                 float(source_hz[end].mean() - source_hz[lead_in].mean()),
-                part(p, end).less(part(p, lead_in)).mean(),
-                greatest(each.times(sign).highest() for each in strays for sign in (1, -1)),
-                least(damping_ratio(part(each, whole)) for each in (p, q)),
+                _grown(part(p, end).less(part(p, lead_in)).mean(), _FORM_PU),
+                Reading.largest([each.times(sign).highest() for each in strays for sign in (1, -1)]).widened(
+                    amount=_FORM_PU
+                ),
+                Reading.least([damping_ratio(part(each, whole)) for each in (p, q)]),
                 added_distortion(trace, lead_in, end).high > _OSCILLATION_PU**2,
             )
 

@@ -22,7 +22,8 @@ _ROUGH, _FINE = 0.15, 0.05
 # Beside the steepest line, a flatter one is a hold that wanders.
 _FLATTEST_SHARE = 0.1
 # Two lines whose slopes differ by less than this share are one ramp.
-_ALIKE_SHARE = 0.2
+_ALIKE_SHARE = 0.25
+_SHORT_LEAD_IN_S = 0.15
 _MOST_CORNERS = 40
 _SMOOTHING_POINTS = 4 * POINTS_PER_CYCLE + 1
 _LARGEST_REACTANCE_PU = 1.5
@@ -90,6 +91,10 @@ def find_ramps(trace: FrequencyTrace) -> RampCourse:
     for share in (_ROUGH, _FINE):
         lines = _Lines(trace, trace.frequency_hz, _corners_s(trace, source_hz, share), fits_reactance=True)
         source_hz = trace.frequency_hz - lines.reactance_pu * trace.shift_hz_per_pu
+    if abs(lines.levels_hz[1] - lines.levels_hz[0]) > LEAST_CHANGE_HZ:
+        # A slow ramp hides a short lead-in among the errors that the search for corners allows.
+        corners_s = np.array([min(_SHORT_LEAD_IN_S, lines.edges_s[1] / 2), *lines.edges_s[1:-1]])
+        lines = _Lines(trace, trace.frequency_hz, corners_s, fits_reactance=True)
     rates = lines.rates_hz_per_s
     if (is_alike := abs(np.diff(rates)) < _ALIKE_SHARE * abs(rates[1:])).any():
         lines = _Lines(trace, trace.frequency_hz, lines.edges_s[1:-1][~is_alike], fits_reactance=True)

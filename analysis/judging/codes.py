@@ -10,6 +10,7 @@ from pydantic import Field, SerializeAsAny, field_validator, model_validator
 from analysis.settings import Settings
 
 Element = Literal["P/theta", "Q/V"]
+RECOVERY_BAND_PU = 0.05
 # Read in the code itself, read in someone else's account of it, or not checked.
 Confirmed = Literal["first-hand", "second-hand", "no"]
 
@@ -164,7 +165,7 @@ class JumpRequirement(Requirement, JumpMethod):
     return_s: float | None = Field(None, ge=1, le=60)
     # P is back within the band by then. None is when the last fifth of `return_s` begins.
     recovery_s: float | None = Field(None, gt=0, le=60)
-    recovery_band_pu: float = Field(0.05, gt=0, le=0.5)
+    recovery_band_pu: float = Field(RECOVERY_BAND_PU, gt=0, le=0.5)
     # The rms of the oscillation and distortion that a jump may leave in the current, in that last fifth.
     residual_pu: float = Field(0.02, gt=0, le=0.5)
     # The least damping ratio of the power's swing.

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from analysis.errors import InputError
 from analysis.estimation import estimate_response
 from analysis.frequency.response import Response
-from analysis.judging.codes import Code, JumpMethod, JumpRequirement
+from analysis.judging.codes import Code, JumpMethod, JumpRequirement, Requirement
 from analysis.judging.verdict import undecided_scan
 from analysis.jump.circuit import first_move
 from analysis.jump.finding import find_transient
@@ -24,6 +24,8 @@ from analysis.signals.recording import (
 from harness.assessment.result import Result
 from harness.assessment.step import Assessment
 from harness.configuration.toml_file import validate
+from sequences.findings import Evidence, Findings
+from sequences.kind import Kind
 from sequences.kinds import jump as jump_test
 from sequences.kinds import scan
 from sequences.kinds.jump.assessment import JumpFindings, requirement_for
@@ -32,7 +34,7 @@ from sequences.kinds.scan.assessment import ScanFindings, scanned_requirements
 ImpedanceInData = Literal["none", "code"] | complex
 
 
-def _stated(given: SensorTolerances, recordings: Sequence[Recording]) -> SensorTolerances:
+def stated_tolerances(given: SensorTolerances, recordings: Sequence[Recording]) -> SensorTolerances:
     """What the user gave. Or else the widest of what the files carry, if each is a bench's own capture."""
     carried = [
         validate(SensorTolerances, recording.labels.get(SENSORS_LABEL, {}), recording.name, SENSORS_LABEL)
@@ -50,14 +52,20 @@ def _channels(recordings: Sequence[Recording]) -> dict[str, Mapping[str, str]]:
     return {recording.name: recording.channels for recording in recordings if recording.channels}
 
 
-def _impedance_pu(stated: ImpedanceInData, code: Code | None, element: str | None = None) -> complex:
+def _jumps(code: Code | None, element: str | None = None) -> list[JumpRequirement]:
+    return [each for each in code.of_type(JumpRequirement) if element in (None, each.element)] if code else []
+
+
+def stated_impedance_pu(
+    stated: ImpedanceInData, code: Code | None, requirements: Sequence[Requirement]
+) -> complex:
+    """`requirements` are those of the code that the data may be for."""
     if not isinstance(stated, str):
         return stated
     if stated == "none":
         return 0j
     if code is None:
         raise InputError("--impedance-in-data code needs --code")
-    requirements = (each for each in code.of_type(JumpRequirement) if element in (None, each.element))
     impedances_pu = {each.impedance_pu for each in requirements if each.scr}
     if len(impedances_pu) > 1:
         raise InputError(f"{code.name} has several test impedances: give --impedance-in-data R,X")
@@ -80,7 +88,7 @@ def assess_response(
     requirements = scanned_requirements(code)
     if code and not requirements:
         raise InputError(f"{code.name} has no requirement that a scan can judge")
-    impedance_pu = _impedance_pu(impedance, code)
+    impedance_pu = stated_impedance_pu(impedance, code, _jumps(code))
     assumed = tolerances.assumed if tolerances else EXACT_SENSORS
     findings = ScanFindings(
         name, rating, response, code, requirements, impedance_pu, tuple(recordings), assumed
@@ -113,7 +121,7 @@ def assess_recordings(
     tolerances: SensorTolerances = UNSTATED_SENSORS,
 ) -> Result:
     """The experiments of one scan, solved together."""
-    tolerances = _stated(tolerances, recordings)
+    tolerances = stated_tolerances(tolerances, recordings)
     response = estimate_response(recordings, rating, tones_hz, tolerances)
     name = ", ".join(PurePath(recording.name).name for recording in recordings[:3])
     name += ", ..." * (len(recordings) > 3)
@@ -154,12 +162,24 @@ def assess_jump(
         listed = ", ".join(f"{key} = {value}" for key, value in changes.items())
         choices = (*code.choices, f"For this analysis only: {listed}.")
         code = code.model_copy(update={"requirements": requirements, "choices": choices})
-    impedance_pu = None if impedance is None else _impedance_pu(impedance, code, element)
-    tolerances = _stated(tolerances, [recording])
+    impedance_pu = None if impedance is None else stated_impedance_pu(impedance, code, _jumps(code, element))
+    tolerances = stated_tolerances(tolerances, [recording])
     step = MeasuredJump(transient, method, impedance_pu, jump, tolerances, tolerances.assumed)
-    findings = JumpFindings(step, code)
+    evidence = Evidence(recording.name, rating, tolerances, [recording], code, step.requirement)
+    findings = JumpFindings(step, evidence, is_alone=True)
+    return of_one_recording(recording, rating, code, tolerances, jump_test.KIND, findings)
+
+
+def of_one_recording(
+    recording: Recording,
+    rating: Rating,
+    code: Code | None,
+    tolerances: SensorTolerances,
+    kind: Kind,
+    findings: Findings,
+) -> Result:
     name = PurePath(recording.name).name
-    assessment = Assessment(name, jump_test.KIND, tuple(findings.checks), findings)
+    assessment = Assessment(name, kind, tuple(findings.checks), findings)
     files, virtual = (recording.name,), bool(recording.labels.get("virtual"))
     return Result(
         name,

@@ -1,7 +1,7 @@
 """What a jump test shows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
@@ -15,11 +15,13 @@ from analysis.jump.measured import MeasuredJump
 from analysis.jump.outcome import JumpOutcome
 from analysis.jump.prediction import PredictedJump
 from analysis.jump.transient import KINDS, Jump, Transient, averaged
+from analysis.stimuli.played import Played
 from sequences.findings import Evidence, Figure, Findings, Worse
 from sequences.kinds.jump import section
 from sequences.kinds.jump.plots import jump_plot
-from sequences.kinds.jump.procedure import JumpLabels, NoJump
-from sequences.section import Part, Plot, warnings
+from sequences.kinds.jump.procedure import JumpLabels, NoJump, first_jump
+from sequences.kinds.jump.recovery import recovery_findings
+from sequences.section import Part, Plot, Text, warnings
 
 _WORSE: dict[str, Worse] = {"peak_pu": "lower", "rise_s": "higher", "hold_s": "lower", "settling_s": "higher"}
 
@@ -50,12 +52,33 @@ def outcome_dict(outcome: JumpOutcome) -> dict[str, Any]:
 @dataclass(frozen=True, eq=False)
 class JumpFindings(Findings):
     measured: MeasuredJump
-    code: Code | None
+    evidence: Evidence[JumpRequirement]
+    # True of a file, which has no other step beside it.
+    is_alone: bool = False
+
+    @property
+    def code(self) -> Code | None:
+        return self.evidence.code
+
+    @cached_property
+    def recovery(self) -> Findings:
+        measured = self.measured
+        to_sensors_pu = 0j if measured.recorded_at_source else measured.impedance_pu or 0j
+        start_s = measured.transient.jump_at_s
+        return recovery_findings(self.evidence, measured.jump, start_s, to_sensors_pu, measured.impedance_pu)
 
     @cached_property
     def checks(self) -> Sequence[Check]:
-        requirement = self.measured.requirement
-        return (self.measured.check(self.code.name, requirement),) if self.code and requirement else ()
+        code, requirement = self.code, self.measured.requirement
+        if not (code and requirement):
+            return ()
+        own = [self.measured.check(code.name, requirement)] if requirement.limits_response else []
+        checks = [*own, *self.recovery.checks]
+        if not (self.is_alone and requirement.is_one_of_a_pair):
+            return checks
+        other = Jump(requirement.element, -requirement.jump)
+        note = f"; this covers one direction only, and {code.name} also asks for a jump of {other}"
+        return [replace(checks[0], reason=checks[0].reason + note), *checks[1:]]
 
     @cached_property
     def outcome(self) -> JumpOutcome:
@@ -67,10 +90,11 @@ class JumpFindings(Findings):
 
     @cached_property
     def figures(self) -> Mapping[str, Figure]:
-        return {
+        own: dict[str, Figure] = {
             name: Figure(section.TITLES[name], reading, name.rpartition("_")[2], _WORSE.get(name, "either"))
             for name, reading in self.outcome.figures.items()
         }
+        return own | dict(self.recovery.figures)
 
     @cached_property
     def traces(self) -> Mapping[str, Floats]:
@@ -78,7 +102,7 @@ class JumpFindings(Findings):
 
     @cached_property
     def plots(self) -> Sequence[Plot]:
-        return [jump_plot("The response to the jump.", self.outcome, None)]
+        return [jump_plot("The response to the jump.", self.outcome, None), *self.recovery.plots]
 
     @cached_property
     def doubts(self) -> Sequence[str]:
@@ -99,6 +123,9 @@ class JumpFindings(Findings):
         is_judged = bool(outcome.criteria) and not self.doubts
         yield section.criteria_table(outcome, as_made.outcome if as_made else None, is_judged)
         yield from section.filter_study(self.window_study, measured.method.window_s, is_judged)
+        if self.recovery.figures:
+            yield Text("Recovery", "heading")
+            yield from self.recovery.section(others)
 
     def as_whole_result(self, name: str, kind: str) -> dict[str, Any]:
         return {"kind": self.outcome.jump.kind}
@@ -144,18 +171,25 @@ def requirement_for(code: Code, transient: Transient, size: float) -> JumpRequir
     )
 
 
-def assess(evidence: Evidence[JumpRequirement]) -> JumpFindings:
+def assess(evidence: Evidence[JumpRequirement]) -> Findings:
     if reason := NoJump.model_validate(evidence.details).no_jump:
         raise InputError(f"no jump was made: {reason}")
     if not evidence.recordings:
         raise InputError("the step has no capture")
     asked = JumpLabels.model_validate(evidence.recordings[0].labels)
-    transient = averaged([find_transient(recording, evidence.rating) for recording in evidence.recordings])
+    code, requirement, rating = evidence.code, evidence.requirement, evidence.rating
+    impedance_pu = complex(*asked.impedance_pu) if asked.impedance_pu else None
+    first = evidence.recordings[0]
+    # A jump that has no peak to meet may be too large for the reader of the first cycles.
+    if requirement and not requirement.limits_response and (played := Played.during(first)):
+        jump, start_s = Jump(requirement.element, asked.jump), played.start_sample / first.sample_rate_hz
+        return recovery_findings(evidence, jump, start_s, impedance_pu or 0j, impedance_pu)
+    transient = averaged([find_transient(first_jump(each), rating) for each in evidence.recordings])
     if (kind := KINDS[element_of(transient)]) != asked.kind:
         raise InputError(f"a {asked.kind} jump was asked for, and the data show one of {kind}")
-    code, requirement = evidence.code, evidence.requirement
     if code and not requirement:
         requirement = requirement_for(code, transient, asked.jump)
-    impedance_pu = complex(*asked.impedance_pu) if asked.impedance_pu else None
-    method = requirement or JumpMethod()
-    return JumpFindings(MeasuredJump(transient, method, impedance_pu, asked.jump, evidence.tolerances), code)
+    measured = MeasuredJump(
+        transient, requirement or JumpMethod(), impedance_pu, asked.jump, evidence.tolerances
+    )
+    return JumpFindings(measured, replace(evidence, requirement=requirement))

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 
 from pydantic import Field
 
@@ -13,7 +16,11 @@ from analysis.jump.finding import find_transient
 from analysis.jump.measured import MeasuredJump
 from analysis.jump.transient import Jump, averaged
 from analysis.signals.recording import Recording
+from analysis.stimuli.played import Played
+from analysis.stimuli.program import Program, Segment
+from analysis.stimuli.stages import Playable
 from analysis.stimuli.stimulus import Stimulus
+from instruments.limits import EventLimits, Limits
 from sequences.procedure import LONGEST_LEAD_IN_S, BenchFacts, Notes, Plan, Procedure, Rig
 
 # The way back is a fade, so the device takes one jump and not two.
@@ -27,11 +34,31 @@ class JumpLabels(Notes):
     jump: float
     # R and X, as measured before the jump.
     impedance_pu: tuple[float, float] | None
+    # How much of a capture that goes on to the jump back is the response to the first.
+    after_s: float | None = None
 
 
 class NoJump(Notes):
     # Why the bench could not make it.
     no_jump: str = ""
+
+
+def played_return_s(recording: Recording) -> float | None:
+    """None unless the capture is of a jump and the jump back."""
+    played = Played.during(recording)
+    if played and played.program and recording.labels.get("after_s"):
+        return played.program.segments[0].duration_s
+    return None
+
+
+def first_jump(recording: Recording) -> Recording:
+    """As long as a capture with no jump back."""
+    if not (played := Played.during(recording)) or not (after_s := recording.labels.get("after_s")):
+        return recording
+    return replace(
+        recording,
+        samples=recording.samples[: played.start_sample + round(after_s * recording.sample_rate_hz)],
+    )
 
 
 class JumpTest(Procedure[JumpRequirement]):
@@ -42,6 +69,8 @@ class JumpTest(Procedure[JumpRequirement]):
     before_s: float = Field(0.2, ge=0.05, le=LONGEST_LEAD_IN_S)
     # None is long enough for the code's limits.
     after_s: float | None = Field(None, ge=0.1, le=60)
+    # The source jumps back after this long, for the recovery. None is the code's, if it has one.
+    return_s: float | None = Field(None, ge=1, le=60)
     # While a check is too close to call, the jump is repeated, and the responses are averaged.
     most_jumps: int = Field(4, ge=1, le=64)
 
@@ -70,17 +99,40 @@ class JumpTest(Procedure[JumpRequirement]):
         return self.after_s or (requirement or JumpMethod()).observation_s
 
     def _most_jumps(self, requirement: JumpRequirement | None) -> int:
-        return self.most_jumps if requirement else 1
+        return self.most_jumps if requirement and requirement.limits_response else 1
+
+    def _there_and_back(self, requirement: JumpRequirement | None) -> Program | None:
+        if not (return_s := self.return_s or (requirement.return_s if requirement else None)):
+            return None
+        if self._after_s(requirement) > return_s:
+            raise InputError(f"after_s cannot be longer than the {return_s:g} s until the jump back")
+        jump = self._stimulus(requirement)
+        return Program([Segment(return_s, jump.voltage_pu, jump.angle_rad), Segment(return_s)])
+
+    def _event(self, limits: Limits, requirement: JumpRequirement | None) -> EventLimits | None:
+        """A device may fail in a test of its recovery, and in a jump past the ordinary limits."""
+        jump, program = self.jump(requirement), self._there_and_back(requirement)
+        limit = "phase_jump_deg" if jump.kind == "phase" else "magnitude_jump_percent"
+        if not program and abs(jump.size) <= getattr(limits, limit):
+            return None
+        duration_s = program.duration_s if program else self._after_s(requirement) + _RECOVERY_S
+        return EventLimits.model_validate({limit: abs(jump.size), "duration_s": duration_s})
 
     def obstacles(self, plan: Plan, requirement: JumpRequirement) -> Iterator[str]:
         longest_s = max(requirement.rise_s or 0, requirement.hold_s or 0, requirement.settling_s or 0)
         if self.after_s and self.after_s <= longest_s:
             yield f"after_s has to be longer than the code's limit of {longest_s:g} s"
+        if self.return_s and self.return_s < (requirement.return_s or 0):
+            yield f"return_s has to be at least the code's {requirement.return_s:g} s"
 
     def plan(self, facts: BenchFacts, requirement: JumpRequirement | None) -> Plan:
         count, recorded_s = self._most_jumps(requirement), self.before_s + self._after_s(requirement)
         bench_time_s = count * (recorded_s + _RECOVERY_S + _OVERHEAD_S)
-        return Plan(bench_time_s, count * recorded_s, (self._stimulus(requirement), _RETURN))
+        stimuli: tuple[Playable, ...] = (self._stimulus(requirement), _RETURN)
+        longer_s, event = 0.0, self._event(facts.limits, requirement)
+        if program := self._there_and_back(requirement):
+            stimuli, longer_s = (program, *stimuli), program.duration_s
+        return Plan(bench_time_s + longer_s, count * recorded_s + longer_s, stimuli, event)
 
     def run(self, rig: Rig, requirement: JumpRequirement | None) -> JumpLabels | NoJump:
         found_pu, wanted_pu = rig.grid_impedance_pu(), self.impedance_pu(requirement)
@@ -94,20 +146,30 @@ class JumpTest(Procedure[JumpRequirement]):
             None if found_pu is None else (found_pu.real, found_pu.imag),
         )
         labels = JumpLabels(kind=jump.kind, jump=jump.size, impedance_pu=measured_pu)
-        stimulus, after_s = self._stimulus(requirement), self._after_s(requirement)
-        recordings = []
+        is_event, recordings = self._event(rig.facts.limits, requirement), []
         for count in range(1, self._most_jumps(requirement) + 1):
-            name = "jump" if count == 1 else f"jump-{count}"
-            recordings.append(
-                rig.record(
-                    name, after_s, stimulus=stimulus, before_s=self.before_s, labels=labels.model_dump()
-                )
-            )
-            rig.play(_RETURN)
-            rig.wait(_RECOVERY_S)
+            with rig.event() if is_event else nullcontext():
+                recordings.append(self._jump_once(rig, requirement, labels, count))
+            if rig.device_failure or count == self._most_jumps(requirement):
+                break
             if not (requirement and self._is_too_close(recordings, rig.facts, requirement, found_pu)):
                 break
         return labels
+
+    def _jump_once(
+        self, rig: Rig, requirement: JumpRequirement | None, labels: JumpLabels, count: int
+    ) -> Recording:
+        """Only the first has the jump back, since the others are for the peak and the rise."""
+        name, after_s = "jump" if count == 1 else f"jump-{count}", self._after_s(requirement)
+        record = partial(rig.record, name, before_s=self.before_s)
+        if count == 1 and (program := self._there_and_back(requirement)):
+            return record(
+                program.duration_s, stimulus=program, labels=labels.model_dump() | {"after_s": after_s}
+            )
+        recording = record(after_s, stimulus=self._stimulus(requirement), labels=labels.model_dump())
+        rig.play(_RETURN)
+        rig.wait(_RECOVERY_S)
+        return recording
 
     def _is_too_close(
         self,
@@ -118,7 +180,9 @@ class JumpTest(Procedure[JumpRequirement]):
     ) -> bool:
         """Whether less noise might decide it."""
         try:
-            transient = averaged([find_transient(recording, facts.rating) for recording in recordings])
+            transient = averaged(
+                [find_transient(first_jump(recording), facts.rating) for recording in recordings]
+            )
         except InputError:
             return False  # The assessment gives the reason.
         step = MeasuredJump(

@@ -8,7 +8,7 @@ from typing import Any
 from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.events import ramp_criteria
-from analysis.events.ramp_response import Hold, RampResponse, greatest, least
+from analysis.events.ramp_response import Hold, RampResponse
 from analysis.frequency.response import OperatingPoint
 from analysis.judging.checks import Check
 from analysis.judging.impedance import impedance_matches
@@ -16,28 +16,28 @@ from analysis.judging.ramp_limits import RampRequirement
 from analysis.judging.verdict import dispatch_doubts
 from analysis.jump.criteria import show_impedance
 from analysis.reading import Reading
-from sequences.findings import Evidence, Figure, Findings
+from sequences.findings import Evidence, Figure, Findings, Worse
 from sequences.kinds.rocof import section
 from sequences.kinds.rocof.procedure import RampNotes
 from sequences.section import Part, Plot, warnings
 
-_FIGURES = {
-    "rocof_hz_per_s": ("rate of change of frequency", "Hz/s"),
-    "inertia_s": ("inertia", "s"),
-    "energy_inertia_s": ("inertia by the energy", "s"),
-    "droop_pu": ("droop", "pu"),
-    "dead_band_hz": ("dead band", "Hz"),
-    "damping_pu": ("damping", "pu"),
-    "damping_ratio": ("damping ratio", ""),
-    "unsettled_pu": ("swing at the end of a hold", "pu"),
-    "droop_error_pu": ("distance from the droop value", "pu"),
+_FIGURES: dict[str, tuple[str, str, Worse]] = {
+    "rocof_hz_per_s": ("rate of change of frequency", "Hz/s", "neither"),
+    "inertia_s": ("inertia", "s", "lower"),
+    "energy_inertia_s": ("inertia by the energy", "s", "lower"),
+    "droop_pu": ("droop", "pu", "either"),
+    "dead_band_hz": ("dead band", "Hz", "higher"),
+    "damping_pu": ("damping", "pu", "lower"),
+    "damping_ratio": ("damping ratio", "", "lower"),
+    "unsettled_pu": ("swing at the end of a hold", "pu", "higher"),
+    "droop_error_pu": ("distance from the droop value", "pu", "higher"),
 }
 _NOT_SEEN = Reading(0.0, -float("inf"), float("inf"))
 
 
 def _figure(name: str, reading: Reading) -> Figure:
-    title, unit = _FIGURES[name]
-    return Figure(title, reading, unit)
+    title, unit, worse = _FIGURES[name]
+    return Figure(title, reading, unit, worse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,8 @@ class RampFindings(Findings):
         if not holds:
             return {}
         readings = {
-            "damping_ratio": least(hold.damping_ratio for hold in holds),
-            "unsettled_pu": greatest(hold.unsettled_pu for hold in holds),
+            "damping_ratio": Reading.least([hold.damping_ratio for hold in holds]),
+            "unsettled_pu": Reading.largest([hold.unsettled_pu for hold in holds]),
         }
         if requirement and requirement.droop_tolerance_pu:
             readings["droop_error_pu"] = ramp_criteria.droop_error_pu(self.measured, holds, requirement)
@@ -87,7 +87,7 @@ class RampFindings(Findings):
         return [check for requirement in self.requirements for check in self._checks(requirement)]
 
     def _checks(self, requirement: RampRequirement) -> Iterator[Check]:
-        """With a doubt, a check neither passes nor fails. What the recording lacks only keeps it from a pass."""
+        """A doubt stops a pass and a fail. What the recording lacks stops only a pass."""
         measured, evidence = self.measured, replace(self.evidence, requirement=requirement)
         before = measured.power_before_pu
         point = OperatingPoint(

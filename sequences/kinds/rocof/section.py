@@ -91,22 +91,20 @@ def first_ramp_plot(measured: RampResponse, requirement: RampRequirement | None)
         Panel(_TIME, "Opposing power, pu", power, width=1.5),
         Panel(_TIME, "Opposing energy, pu s", energy),
     ]
-    return Plot(
-        "The first ramp. Inertia gives what lies between the two curves on the left.", panels, columns=2
-    )
+    return Plot("The first ramp. Inertia makes the gap between the curves.", panels, columns=2)
 
 
 def ramp_table(measured: RampResponse) -> Table:
     holds, rows = {hold.ramp: hold for hold in measured.holds}, []
     for ramp in measured.ramps:
         hold = holds.get(ramp)
-        readings = (hold.change_pu, hold.unsettled_pu, hold.damping_ratio) if hold else (None,) * 3
+        readings = (hold.change_pu, hold.unsettled_pu, hold.damping_ratio) if hold else ()
         rows.append(
             [
                 f"{ramp.from_hz:.3f} to {ramp.to_hz:.3f} Hz",
                 number(ramp.rocof_hz_per_s.value, "+.3f", "Hz/s"),
                 number(ramp.hold_s, ".2f", "s"),
-                *(number(each and each.value, ".3f") for each in readings),
+                *([number(each.value, ".3f") for each in readings] or [number(None)] * 3),
             ]
         )
     return Table(["Ramp", "Rate", "Hold", "Change of P, pu", "Swing at its end, pu", "Damping ratio"], rows)
@@ -132,8 +130,8 @@ def beside_scan(
     yield Table(["", "Ramps", f"Scan at P {p_pu:z.2f}", ""], rows)
     if any(row[-1] == "differ" for row in rows):
         yield Text(
-            "A scan sees small and quick changes, and takes its droop to be one over its damping. They differ "
-            "from the ramps' for a device with a governor, a dead band or separate damping.",
+            "A scan sees small and quick changes, and takes its droop to be one over its damping. So the "
+            "two differ for a device with a governor, a dead band or separate damping.",
             "note",
         )
 

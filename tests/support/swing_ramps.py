@@ -1,0 +1,59 @@
+"""Recordings of frequency ramps from closed forms, which share nothing with the product's models."""
+
+import numpy as np
+
+from analysis.rating import Rating
+from analysis.signals.recording import Recording
+
+
+def rating_at(f0_hz):
+    return Rating(f0_hz=f0_hz, s_base_va=1e5, v_base_v=400)
+
+
+def swing_response(time_s, rate_pu, inertia_s, droop_pu, reactance_pu, f0_hz, damping_pu=0.0):
+    """The power of 2 H dw/dt = -P - (w - 1) / droop - damping (w - grid), dP/dt = w0 (w - grid) / X.
+
+    The grid ramps from time zero. P is a straight line, plus the two modes that start it from rest.
+    """
+    stiffness, spring = 1 / droop_pu, 2 * np.pi * f0_hz / reactance_pu
+    slope = -stiffness * rate_pu
+    offset = -2 * inertia_s * rate_pu - (stiffness + damping_pu) * slope / spring
+    modes = np.roots([2 * inertia_s, stiffness + damping_pu, spring]).astype(complex)
+    sizes = np.linalg.solve([[1, 1], modes], [-offset, -slope])
+    time_s = np.maximum(time_s, 0)
+    return offset + slope * time_s + (np.exp(np.outer(time_s, modes)) @ sizes).real
+
+
+def ramp_recording(
+    f0_hz=60.0,
+    rocof=-0.5,
+    ramp_s=1.0,
+    hold_s=2.0,
+    before_s=0.5,
+    inertia_s=4.0,
+    droop_pu=0.02,
+    damping_pu=0.0,
+    device_pu=0.25,
+    grid_pu=0.0,
+    p_pu=0.1,
+    limit_pu=np.inf,
+    rate_hz=5000.0,
+    noise_pu=0.001,
+    harmonics_pu=0.0,
+    wander_hz=0.0,
+    seed=0,
+):
+    """`grid_pu` lies between the sensors and the source. The wander is slow, and the droop follows it."""
+    time_s = np.arange(round((before_s + ramp_s + hold_s) * rate_hz)) / rate_hz
+    since_s = [time_s - before_s, time_s - before_s - ramp_s]
+    device = (rocof / f0_hz, inertia_s, droop_pu, device_pu + grid_pu, f0_hz, damping_pu)
+    power = p_pu + swing_response(since_s[0], *device) - swing_response(since_s[1], *device)
+    turns = f0_hz * time_s + rocof / 2 * (since_s[0].clip(0) ** 2 - since_s[1].clip(0) ** 2)
+    turns += wander_hz * np.sin(0.6 * time_s) / 0.6
+    power = (power - wander_hz * np.cos(0.6 * time_s) / f0_hz / droop_pu).clip(-limit_pu, limit_pu)
+    angles = (2 * np.pi * turns + grid_pu * power)[:, None] - 2 * np.pi / 3 * np.arange(3)
+    voltage = np.cos(angles) + harmonics_pu * (np.cos(5 * angles) + 0.6 * np.cos(7 * angles + 1))
+    samples = np.hstack([voltage, power[:, None] * np.cos(angles)])
+    samples += noise_pu * np.random.default_rng(seed).standard_normal(samples.shape)
+    rating = rating_at(f0_hz)
+    return Recording("ramp", rate_hz, samples * np.repeat([rating.peak_voltage_v, rating.peak_current_a], 3))
