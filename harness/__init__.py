@@ -46,6 +46,7 @@ _HOMES = {
     "TableOptions": "harness.files.options",
     "Tones": "analysis.stimuli.stimulus",
     "analyze": "harness.assessment.api",
+    "analyze_event": "harness.assessment.api",
     "analyze_step": "harness.assessment.api",
     "assert_budget": "harness.pll.budget",
     "compare": "harness.comparison.report",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-from analysis.events.ramp_response import SAME_LEVEL_HZ, Hold, RampResponse
+from analysis.events.ramp_response import SAME_LEVEL_HZ, RampHold, RampResponse
 from analysis.events.ramps import Ramp
 from analysis.judging.ramp_limits import RampProfile, RampRequirement
 from analysis.reading import Reading
@@ -34,7 +34,7 @@ def missing_ramps(response: RampResponse, profile: RampProfile, with_holds: bool
         yield f"the recording has no ramp {listed}{held}"
 
 
-def holds_as_asked(response: RampResponse, profile: RampProfile) -> list[Hold]:
+def holds_as_asked(response: RampResponse, profile: RampProfile) -> list[RampHold]:
     legs = list(pairwise(response.trace.f0_hz + each for each in (0.0, *profile.deviations_hz)))
     return [hold for hold in response.holds if any(_is_leg(hold.ramp, *leg, profile, True) for leg in legs)]
 
@@ -48,7 +48,9 @@ def _is_leg(ramp: Ramp, from_hz: float, to_hz: float, profile: RampProfile, with
     )
 
 
-def droop_values_pu(response: RampResponse, hold: Hold, requirement: RampRequirement) -> tuple[float, float]:
+def droop_values_pu(
+    response: RampResponse, hold: RampHold, requirement: RampRequirement
+) -> tuple[float, float]:
     """The least and the greatest change of P that is right, for any dead band and power limit allowed."""
     f0_hz, moved_hz = response.trace.f0_hz, abs(hold.moved_hz)
     if requirement.droop_pu:
@@ -65,7 +67,7 @@ def droop_values_pu(response: RampResponse, hold: Hold, requirement: RampRequire
     return low_pu, high_pu
 
 
-def droop_error_pu(response: RampResponse, holds: list[Hold], requirement: RampRequirement) -> Reading:
+def droop_error_pu(response: RampResponse, holds: list[RampHold], requirement: RampRequirement) -> Reading:
     """The furthest that P ends from its droop value."""
     # A measured droop is as uncertain as the hold that it comes from.
     shared_pu = 0.0 if requirement.droop_pu else max(each.change_pu.uncertainty for each in response.holds)

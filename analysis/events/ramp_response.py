@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -40,12 +40,17 @@ _FORM_PU = 0.0005
 _OSCILLATION_PU = 0.05
 
 
+def _of_size(reading: Reading) -> Reading:
+    """For what cannot be negative."""
+    return replace(reading, low=max(0.0, reading.low))
+
+
 def _grown(reading: Reading, amount: float) -> Reading:
     return Reading(reading.value, reading.low - amount, reading.high + amount)
 
 
 @dataclass(frozen=True)
-class Hold:
+class RampHold:
     """The last fifth of the time after a ramp."""
 
     ramp: Ramp
@@ -144,7 +149,8 @@ class RampResponse:
         """None if no droop is seen."""
         if math.isinf(self.droop_pu.high):
             return None
-        return self.fit.reading(lambda swing: swing.dead_band_hz).widened(_BAND_FORM_SHARE, _BAND_FORM_HZ)
+        reading = self.fit.reading(lambda swing: swing.dead_band_hz)
+        return _of_size(reading.widened(_BAND_FORM_SHARE, _BAND_FORM_HZ))
 
     @cached_property
     def damping_pu(self) -> Reading | None:
@@ -188,11 +194,11 @@ class RampResponse:
         return Reading.around(scale * energy_s, scale * error_s + _ENERGY_FORM_S)
 
     @cached_property
-    def holds(self) -> list[Hold]:
+    def holds(self) -> list[RampHold]:
         """Of the ramps that have one."""
         return list(self._holds())
 
-    def _holds(self) -> Iterator[Hold]:
+    def _holds(self) -> Iterator[RampHold]:
         trace, lead_in, p = self.trace, self.lead_in, self._p
         q, v = (course_of(trace, each, lead_in) for each in (trace.power_pu.imag, trace.voltage_pu))
         source_hz = self.course.source_hz
@@ -205,13 +211,12 @@ class RampResponse:
                 continue
             end, whole = ramp.end_of_hold(trace), trace.during(ramp.end_s, ramp.held_until_s)
             strays = (part(each, end).less(part(each, end)) for each in (p, v))
-            yield Hold(
+            furthest = Reading.largest([each.times(sign).highest() for each in strays for sign in (1, -1)])
+            yield RampHold(
                 ramp,
                 float(source_hz[end].mean() - source_hz[lead_in].mean()),
                 _grown(part(p, end).less(part(p, lead_in)).mean(), _FORM_PU),
-                Reading.largest([each.times(sign).highest() for each in strays for sign in (1, -1)]).widened(
-                    amount=_FORM_PU
-                ),
+                _of_size(_grown(furthest, _FORM_PU)),
                 Reading.least([damping_ratio(part(each, whole)) for each in (p, q)]),
                 added_distortion(trace, lead_in, end).high > _OSCILLATION_PU**2,
             )

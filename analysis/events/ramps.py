@@ -24,6 +24,7 @@ _FLATTEST_SHARE = 0.1
 # Two lines whose slopes differ by less than this share are one ramp.
 _ALIKE_SHARE = 0.25
 _SHORT_LEAD_IN_S = 0.15
+_FEWEST_CYCLES = 4
 _MOST_CORNERS = 40
 _SMOOTHING_POINTS = 4 * POINTS_PER_CYCLE + 1
 _LARGEST_REACTANCE_PU = 1.5
@@ -109,6 +110,8 @@ def find_ramps(trace: FrequencyTrace) -> RampCourse:
     if abs(lines.residual).max() > _WORST_MISFIT * np.ptp(lines.levels_hz) + 5 * noise_of(lines.residual):
         raise NoRamp("the frequency does not follow straight lines, as after a phase jump")
     ramps = lines.ramps(found)
+    if ramps[0].end_s - ramps[0].start_s.value < _FEWEST_CYCLES / trace.f0_hz:
+        raise NoRamp(f"the frequency moves within less than {_FEWEST_CYCLES} cycles, as in a jump")
     return RampCourse(ramps, source_hz, lines.reactance_pu)
 
 

@@ -1,4 +1,4 @@
-"""`gridbench analyze` and `gridbench step` as functions."""
+"""`gridbench analyze`, `step` and `event` as functions."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,7 @@ from analysis.judging.codes import Code
 from analysis.rating import Rating
 from analysis.signals.recording import UNSTATED_SENSORS, SensorTolerances
 from harness.assessment import Result, assess_jump, assess_recordings, assess_response, assess_run
+from harness.assessment.events import assess_event
 from harness.assessment.files import ImpedanceInData
 from harness.configuration.code_file import load_code
 from harness.files import ChannelOptions, read_recording, read_scan, scan_format
@@ -75,6 +76,20 @@ def analyze_step(
     return assess_jump(
         read_recording(file, channels, rating), rating, loaded, impedance_in_data, jump, tolerances
     )
+
+
+def analyze_event(
+    file: AnyPath | Sequence[AnyPath],
+    rating: Rating,
+    *,
+    code: str | Path | None = None,
+    impedance_in_data: ImpedanceInData | None = None,
+    channels: ChannelOptions = AS_IT_IS,
+    tolerances: SensorTolerances = UNSTATED_SENSORS,
+) -> Result:
+    """Finds the frequency ramp, dip or swell in a waveform file, and measures the response."""
+    loaded = load_code(code) if code else None
+    return assess_event(read_recording(file, channels, rating), rating, loaded, impedance_in_data, tolerances)
 
 
 def assess_scan_file(

@@ -1,4 +1,4 @@
-"""What `analyze` and `step` share: their options, and how a result is put out."""
+"""What `analyze`, `step` and `event` share: their options, and how a result is put out."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NoReturn
@@ -59,7 +59,7 @@ impedance_option = click.option(
     "impedance",
     metavar="none|code|R,X",
     callback=_impedance,
-    help="Per unit, from the device to the recorded voltage (analyze) or to the source that jumped (step).",
+    help="Per unit, from the device to the recorded voltage (analyze) or to the source (step, event).",
 )
 tolerances_option = click.option(
     "--tolerances",

@@ -28,6 +28,7 @@ COMMANDS = {
     "schedule": "Run sequences at set times.",
     "analyze": "Extract the Jacobian from a run or from files, and judge it.",
     "step": "Measure and judge a recorded phase or magnitude jump.",
+    "event": "Measure and judge a recorded frequency ramp, dip or swell.",
     "inspect": "List and plot the channels of a file.",
     "envelope": "Print a grid code's frequency-domain envelopes.",
     "report": "Write the report of a run, or compare several.",

@@ -64,7 +64,8 @@ def test_peak_and_recovery_are_judged_from_one_capture():
 
 
 def test_a_pole_slip_fails():
-    found = verdicts(DROOP.with_parameters(current_limit_pu=1.1), JumpRequirement(jump=-60, **RECOVERY))
+    loaded = JumpRequirement(jump=-60, **RECOVERY | {"p_pu": 0.9})
+    found = verdicts(DROOP.with_parameters(current_limit_pu=1.1), loaded)
     assert found["pole slips"] == "fail"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.events import ramp_criteria
-from analysis.events.ramp_response import Hold, RampResponse
+from analysis.events.ramp_response import RampHold, RampResponse
 from analysis.frequency.response import OperatingPoint
 from analysis.judging.checks import Check
 from analysis.judging.impedance import impedance_matches
@@ -67,7 +67,7 @@ class RampFindings(Findings):
         }
         return {name: _figure(name, reading) for name, reading in readings.items() if reading}
 
-    def _of_holds(self, holds: list[Hold], requirement: RampRequirement | None) -> dict[str, Reading]:
+    def _of_holds(self, holds: list[RampHold], requirement: RampRequirement | None) -> dict[str, Reading]:
         if not holds:
             return {}
         readings = {

@@ -15,6 +15,7 @@ from sequences.procedure import BenchFacts, Notes, Plan, Procedure, Rig
 
 # At no load the impedance cannot be measured, so the device first gives this much.
 _PROBING_PU = 0.3
+_STRONG_DROOP_PU, _STRONG_INERTIA_S, _USUAL_LIMIT_PU = 0.02, 5.0, 1.5
 # The impedance is measured, the program waits in the output's queue, and the device recovers.
 _OVERHEAD_S, _PROBING_S = 2.0, 6.0
 
@@ -61,7 +62,17 @@ class RampTest(Procedure[RampRequirement]):
         recorded_s = self.before_s + program.duration_s
         is_idle = requirement and requirement.scr and abs(requirement.p_pu) < _PROBING_PU
         bench_time_s = recorded_s + _OVERHEAD_S + (_PROBING_S if is_idle else 0)
-        return Plan(bench_time_s, recorded_s, (program,), EventLimits(duration_s=program.duration_s))
+        current_pu = self._current_pu(requirement, facts.rating.f0_hz)
+        event = EventLimits(current_pu=current_pu, duration_s=program.duration_s)
+        return Plan(bench_time_s, recorded_s, (program,), event)
+
+    def _current_pu(self, requirement: RampRequirement | None, f0_hz: float) -> float:
+        """What a strong device would give. If the bench did not allow that, it would trip."""
+        profile = self.profile(requirement)
+        droop_pu = max(map(abs, profile.deviations_hz)) / f0_hz / _STRONG_DROOP_PU
+        inertial_pu = 2 * _STRONG_INERTIA_S * profile.rocof_hz_per_s / f0_hz
+        dispatch_pu = abs(requirement.p_pu) if requirement else 0.0
+        return round(min(dispatch_pu + droop_pu + inertial_pu, _USUAL_LIMIT_PU), 2)
 
     def run(self, rig: Rig, requirement: RampRequirement | None) -> RampNotes:
         found_pu, wanted_pu = rig.grid_impedance_pu(), self.impedance_pu(requirement)
