@@ -28,7 +28,13 @@ SWITCHES: dict[Role, tuple[str, str]] = {
     "device": ("set_running", "is_running"),
     "source": ("set_output", "output_is_on"),
     "contactor": ("set_closed", "is_closed"),
+    "second_unit": ("set_running", "is_running"),
+    "grid_breaker": ("set_closed", "is_closed"),
+    "load": ("set_load", "is_loaded"),
 }
+_UNITS = frozenset({"device", "second_unit"})
+# A load is switched on at the first of these that it offers: P and Q in steps of 0.025 pu.
+_LOADS_PU = [complex(p, q) / 40 for p in range(1, 201) for q in range(2 * p)]
 _ENDINGS: dict[Role, str] = {
     "target": "stop_injection",
     "acquisition": "stop_stream",
@@ -82,8 +88,20 @@ def _states(driver: Any) -> dict[Role, bool]:
     return {role: call(driver, state) for role, (_, state) in SWITCHES.items() if role in driver.roles}
 
 
+def _off(role: Role) -> complex:
+    return 0j if role == "load" else False
+
+
+def _on(role: Role, driver: Any) -> complex:
+    if role != "load":
+        return True
+    power_pu = next(filter(driver.offers, _LOADS_PU), 0j)
+    require(power_pu, "it offers no load up to 5 pu")
+    return power_pu
+
+
 def switching_off(driver: Any) -> dict[str, Callable[[], object]]:
-    calls = {SWITCHES[role][0]: (False,) for role in SWITCHES if role in driver.roles}
+    calls = {SWITCHES[role][0]: (_off(role),) for role in SWITCHES if role in driver.roles}
     endings = {_ENDINGS[role]: () for role in _ENDINGS if role in driver.roles}
     return {name: partial(call, driver, name, *arguments) for name, arguments in (calls | endings).items()}
 
@@ -165,7 +183,7 @@ def _reports_its_source(subject: Subject) -> None:
     require(metered_v is None or len(metered_v) == 3, f"measured_voltage_v returned {metered_v!r}")
 
 
-def _offers_the_bypass(subject: Subject) -> None:
+def _offers_zero(subject: Subject) -> None:
     with subject.driver() as driver:
         require(call(driver, "offers", 0j), "it does not offer zero")
 
@@ -226,7 +244,8 @@ _UNCONNECTED = {
 }
 _BY_ROLE: dict[Role, tuple[str, Callable[[Subject], None]]] = {
     "source": ("reports its protections and its meter", _reports_its_source),
-    "test_impedance": ("offers the bypass", _offers_the_bypass),
+    "test_impedance": ("offers the bypass", _offers_zero),
+    "load": ("offers no load", _offers_zero),
     "acquisition": ("streams unbroken blocks, from sample zero each time", _streams),
 }
 
@@ -256,9 +275,9 @@ def check_switching(subject: Subject, first: Any, operate: Callable[..., Any]) -
 
     def is_taken_over(role: Role, subject: Subject) -> None:
         switch, state = SWITCHES[role]
-        if role == "device":
+        if role in _UNITS:
             operate(first.set_references, 0.0, float(first.reactive_kind == "voltage"))
-        operate(getattr(first, switch), True)
+        operate(getattr(first, switch), _on(role, first))
         is_on = call(first, state)
         # As a guardian finds it: its port is free. A driver that streams has to stay.
         lets_go = not first.roles & {"acquisition", "waveform"}
@@ -266,12 +285,12 @@ def check_switching(subject: Subject, first: Any, operate: Callable[..., Any]) -
             call(first, "close")
         try:
             with subject.driver() as second:
-                call(second, switch, False)
+                call(second, switch, _off(role))
                 require(not call(second, state), f"{state} is still true")
         finally:
             if lets_go:
                 call(first, "connect")
-            call(first, switch, False)
+            call(first, switch, _off(role))
         require(is_on, f"{state} is false after {switch}(True)")
 
     def refuses_a_reference(subject: Subject) -> None:
@@ -285,7 +304,7 @@ def check_switching(subject: Subject, first: Any, operate: Callable[..., Any]) -
         raise BrokenPromise("it took a reference above reactive_range_pu")
 
     findings = []
-    if "device" in subject.roles:
+    if _UNITS & subject.roles:
         findings.append(subject.judge("refuses a reference that is out of range", refuses_a_reference))
     for role in SWITCHES:
         if role in subject.roles and not any(finding.problem for finding in findings):

@@ -41,6 +41,8 @@ class EventLimits(Settings):
     recovery_s: float | None = Field(None, ge=1, le=600)
     # The test impedance, whose switches then have to carry and break the current.
     switch_under_load: bool = False
+    # The grid breaker may open under load, and leave the device to carry the load with the second unit.
+    islanding: bool = False
 
     @property
     def widened(self) -> dict[str, float]:

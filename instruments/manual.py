@@ -11,6 +11,7 @@ from analysis.settings import Settings
 from instruments.errors import BenchFault
 from instruments.impedance_steps import ImpedanceStep, matching_step
 from instruments.limits import Limits
+from instruments.load_settings import LoadSettings, no_such_load
 from instruments.references import ReferenceSettings
 from instruments.roles import Role
 
@@ -104,6 +105,41 @@ class ManualContactor(_Manual):
 
     def is_closed(self) -> bool:
         return self._state(f"Is {self._name} closed?")
+
+
+class ManualGridBreaker(ManualContactor):
+    roles: frozenset[Role] = frozenset({"grid_breaker"})
+    title = "grid breaker"
+
+
+class ManualLoadSettings(ManualSettings, LoadSettings):
+    pass
+
+
+class ManualLoad(_Manual):
+    settings_type = ManualLoadSettings
+    roles: frozenset[Role] = frozenset({"load"})
+    title = "load"
+
+    def __init__(self, settings: ManualLoadSettings, rating: Rating, limits: Limits) -> None:
+        super().__init__(settings, rating, limits)
+        self._settings = settings
+
+    def offers(self, power_pu: complex) -> bool:
+        return not power_pu or self._settings.step_for(power_pu, self._rating) is not None
+
+    def set_load(self, power_pu: complex) -> None:
+        if not power_pu:
+            self._switch(False, f"Switch {self._name} OFF")
+        elif step := self._settings.step_for(power_pu, self._rating):
+            self._is_on = None  # It may be on at another power.
+            setting = f"{step.p_w:.0f} W and {step.q_var:.0f} var inductive"
+            self._switch(True, f"Set {self._name} to {setting}, at constant impedance, and switch it ON")
+        else:
+            raise BenchFault(f"{self._name} {no_such_load(power_pu)}")
+
+    def is_loaded(self) -> bool:
+        return self._state(f"Is {self._name} on?")
 
 
 class ManualDeviceSettings(ManualSettings, ReferenceSettings):

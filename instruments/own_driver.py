@@ -29,9 +29,19 @@ PROTOCOLS: dict[roles.Role, type] = {
     "contactor": roles.Contactor,
     "device": roles.Device,
     "target": roles.StopsInjection,
+    "load": roles.LocalLoad,
+    "grid_breaker": roles.Contactor,
 }
 # A forgotten `return`, or the text "0", must not pass for a state.
-_FLAGS = {"output_is_on", "can_absorb", "is_closed", "is_running", "is_synchronised", "is_injecting"}
+_FLAGS = {
+    "output_is_on",
+    "can_absorb",
+    "is_closed",
+    "is_running",
+    "is_synchronised",
+    "is_injecting",
+    "is_loaded",
+}
 
 
 class DriverBug(BenchFault):
@@ -82,6 +92,12 @@ def check_members(driver: Any) -> None:
     claimed = getattr(driver, "roles", None)
     if not (isinstance(claimed, set | frozenset | tuple | list) and claimed and {*claimed} <= {*PROTOCOLS}):
         raise InputError(f"{name}.roles must be a set of some of {', '.join(PROTOCOLS)}, not {claimed!r}")
+    for pair in ({"contactor", "grid_breaker"}, {"load", "test_impedance"}):
+        if pair <= {*claimed}:
+            raise InputError(
+                f"{name} cannot be both the {' and the '.join(sorted(pair))}, since those roles share the "
+                "name of a method. Write a class for each"
+            )
     needs = {"every driver": roles.Instrument} | {
         f"the {role} role": PROTOCOLS[role] for role in sorted(claimed)
     }

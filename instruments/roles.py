@@ -13,7 +13,18 @@ from analysis.settings import Settings
 from analysis.stimuli.stages import Playable
 from instruments.limits import Limits
 
-Role = Literal["source", "waveform", "acquisition", "test_impedance", "contactor", "device", "target"]
+Role = Literal[
+    "source",
+    "waveform",
+    "acquisition",
+    "test_impedance",
+    "contactor",
+    "device",
+    "target",
+    "load",
+    "grid_breaker",
+    "second_unit",
+]
 
 # Every stand-in has this in its identity, so no edit of a bench file can hide that a run was simulated.
 VIRTUAL_MARK = "VIRTUAL"
@@ -130,7 +141,10 @@ class Output(Protocol):
 
 @runtime_checkable
 class Contactor(Protocol):
-    """Between the device and the voltage sensors, which are on the source's side of it."""
+    """Between the device and the voltage sensors, which are on the source's side of it.
+
+    The `grid_breaker` role has the same members. It lies between the test impedance and those sensors.
+    """
 
     def set_closed(self, closed: bool) -> None: ...
 
@@ -163,6 +177,18 @@ class SwitchedImpedance(Protocol):
         """From the bench file alone. Zero, which is the bypass, is always offered."""
 
     def set_impedance(self, impedance_pu: complex) -> None: ...
+
+
+@runtime_checkable
+class LocalLoad(Protocol):
+    """The `load` role: a constant impedance at the voltage sensors. Its power is P + jQ at 1 pu."""
+
+    def offers(self, power_pu: complex) -> bool:
+        """From the bench file alone. Zero, which is off, is always offered."""
+
+    def set_load(self, power_pu: complex) -> None: ...
+
+    def is_loaded(self) -> bool: ...
 
 
 @runtime_checkable

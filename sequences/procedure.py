@@ -51,6 +51,19 @@ class Capture(NamedTuple):
     labels: Mapping[str, Any]
 
 
+class IslandSetUp(NamedTuple):
+    # P + jQ at 1 pu, on the device's rating.
+    load_pu: complex
+    # The second unit's dispatch, on its own rating; and that rating over the device's.
+    second_p_pu: float
+    second_share: float
+    # What the capture holds before the breaker opens, and after.
+    before_s: float
+    hold_s: float
+    # The device's own dispatch, where the plan knows it.
+    dispatch_pu: complex = 0j
+
+
 class Rig(Protocol):
     """A powered bench, with the device connected and dispatched. Time passes by counting samples."""
 
@@ -83,6 +96,12 @@ class Rig(Protocol):
 
     def record_in_turn(self, captures: Sequence[Capture], stimulus: Playable) -> list[Recording]:
         """Stores captures that follow each other with no gap, from the start of the stimulus."""
+
+    def record_island(self, name: str, set_up: IslandSetUp) -> Recording:
+        """Stores a capture in which the grid breaker opens. It is an event, which the plan declares.
+
+        Afterwards the load is off and both units are stopped. `reconnect`, or the next step, starts the device.
+        """
 
     def log(
         self, name: str, channels: Sequence[str], rate_hz: float, most_rows: int
@@ -150,6 +169,16 @@ class Notes(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class IslandLabels(Notes):
+    """Of the capture of an island."""
+
+    # The bench's own.
+    second_share: float
+    # When the breaker was told to open, from the capture's start.
+    commanded_s: float
+    by_hand: bool
+
+
 @dataclass(frozen=True)
 class Plan:
     """The most that a procedure will ask for, so that it can be refused before anything is on."""
@@ -161,6 +190,7 @@ class Plan:
     event: EventLimits | None = None
     # Those that it switches to while it runs.
     impedances_pu: tuple[complex, ...] = ()
+    islands: tuple[IslandSetUp, ...] = ()
 
 
 class Procedure(Settings, ABC, Generic[AnyRequirement]):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, PositiveFloat, model_validator
 
 from analysis.errors import InputError
 from analysis.rating import Rating
@@ -20,6 +20,7 @@ from instruments.dsp.budget import DspBudget
 from instruments.limits import Limits
 from instruments.registry import driver_class, driver_file
 from instruments.roles import Instrument
+from instruments.second_unit import RATING_KEY, SecondUnit
 from instruments.start_up import StartUp
 from instruments.virtual.settings import VirtualSettings
 from sequences.live.bench import Bench
@@ -34,6 +35,8 @@ class InstrumentTable(Settings):
 
     model_config = ConfigDict(extra="allow")
     driver: str
+    # Its rated power makes a device the second unit.
+    second_unit_va: PositiveFloat | None = None
 
 
 class VirtualTable(VirtualSettings):
@@ -146,7 +149,8 @@ class BenchDefinition:
             tables = self.simulation.planned_tables() if self.simulation else written
         built = {name: self._driver(f"instruments.{name}", dict(tables[name])) for name in tables}
         instruments = {name: instrument for name, (instrument, _) in built.items()}
-        start_up = next((settings for _, settings in built.values() if isinstance(settings, StartUp)), None)
+        of_device = (settings for instrument, settings in built.values() if "device" in instrument.roles)
+        start_up = next((settings for settings in of_device if isinstance(settings, StartUp)), None)
         try:
             return Bench(instruments, self.file.rating, self.file.limits, start_up)
         except InputError as error:
@@ -166,6 +170,9 @@ class BenchDefinition:
             driver = driver_class(table.pop("driver"), self.path.parent)
         except InputError as error:
             raise InputError(f"{self.path}: {key}.driver: {error}") from error
+        rating, second_va = self.file.rating, table.pop(RATING_KEY, None)
+        if second_va:
+            rating = rating.model_copy(update={"s_base_va": second_va})
         settings_type = driver.settings_type
         # Any device takes the start-up's keys, whether or not its driver knows of them.
         if added := table.keys() & (StartUp.model_fields.keys() - settings_type.model_fields.keys()):
@@ -174,9 +181,13 @@ class BenchDefinition:
         paths = {name: self.path.parent / value for name, value in settings if isinstance(value, Path)}
         widest = self.file.limits.in_event
         try:
-            instrument = driver(settings.model_copy(update=paths), self.file.rating, widest)
+            instrument = driver(settings.model_copy(update=paths), rating, widest)
             if added and "device" not in instrument.roles:
                 raise InputError(f"{min(added)} belongs in the table of the device")
+            if second_va:
+                start_up = settings if isinstance(settings, StartUp) else StartUp()
+                second = SecondUnit(instrument, second_va / self.file.rating.s_base_va, start_up)
+                return cast(Instrument, second), settings
             return instrument, settings
         except InputError as error:
             raise InputError(f"{self.path}: {key}: {error}") from error

@@ -1,4 +1,4 @@
-"""A contactor or a device behind any Modbus unit. The bench file gives every register."""
+"""A contactor, a grid breaker or a device behind any Modbus unit. The bench file gives every register."""
 
 import time
 from collections.abc import Iterable
@@ -37,7 +37,7 @@ class MapSettings(UnitSettings):
     identity_register: IdentityRegister | None = None
 
 
-class _Mapped(ModbusUnit):
+class MappedUnit(ModbusUnit):
     def __init__(self, settings: MapSettings, state: State, others: Iterable[Register]) -> None:
         super().__init__(settings)
         self._map, self._state = settings, state
@@ -98,6 +98,10 @@ class _Mapped(ModbusUnit):
         if not self.reads_back(lambda: self._value(self._state) in self._state.off_values):
             raise refusals[0] if refusals else self._not_switched("off")
 
+    def _confirm_on(self) -> None:
+        if not self.reads_back(lambda: self._value(self._state) in self._state.on):
+            raise self._not_switched("on")
+
     def _not_switched(self, wanted: str) -> BenchFault:
         return self.fault(
             f"is not {wanted} after switch_s = {self._map.switch_s:g}: "
@@ -111,7 +115,7 @@ class ModbusContactorSettings(MapSettings):
     closed_state: State
 
 
-class ModbusContactor(_Mapped):
+class ModbusContactor(MappedUnit):
     settings_type: ClassVar[type[Settings]] = ModbusContactorSettings
     roles: frozenset[Role] = frozenset({"contactor"})
     title = "contactor"
@@ -125,11 +129,15 @@ class ModbusContactor(_Mapped):
             self._switch_off(self._settings.open_writes)
             return
         self._send(self._settings.close_writes)
-        if not self.reads_back(lambda: self._value(self._state) in self._state.on):
-            raise self._not_switched("on")
+        self._confirm_on()
 
     def is_closed(self) -> bool:
         return self._is_on()
+
+
+class ModbusGridBreaker(ModbusContactor):
+    roles: frozenset[Role] = frozenset({"grid_breaker"})
+    title = "grid breaker"
 
 
 class ModbusDeviceSettings(MapSettings, ReferenceSettings):
@@ -144,7 +152,7 @@ class ModbusDeviceSettings(MapSettings, ReferenceSettings):
     active_range_pu: tuple[float, float] | None = None
 
 
-class ModbusDevice(_Mapped):
+class ModbusDevice(MappedUnit):
     settings_type: ClassVar[type[Settings]] = ModbusDeviceSettings
     roles: frozenset[Role] = frozenset({"device"})
     title = "device"

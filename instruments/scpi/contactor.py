@@ -1,4 +1,4 @@
-"""A contactor behind any instrument that takes lines of text. The bench file gives every command."""
+"""A contactor or breaker behind any instrument that takes lines of text. The bench file gives every command."""
 
 from typing import ClassVar
 
@@ -33,3 +33,8 @@ class ScpiContactor(ScpiInstrument):
 
     def is_closed(self) -> bool:
         return self.query_flag(self._settings.closed_query)
+
+
+class ScpiGridBreaker(ScpiContactor):
+    roles: frozenset[Role] = frozenset({"grid_breaker"})
+    title = "grid breaker"

@@ -19,14 +19,20 @@ from controllers.time_domain.site import Site
 from instruments.limits import Limits
 from instruments.virtual.daq_card import OVERFLOW, UNDERFLOW
 from instruments.virtual.daq_loader import daq_stand_in
-from instruments.virtual.modbus_settings import CONTACTOR_UNIT, DEVICE_UNIT
+from instruments.virtual.modbus_settings import BREAKER_UNIT, CONTACTOR_UNIT, DEVICE_UNIT, LOAD_UNIT
 from instruments.virtual.plant import Plant
 from instruments.virtual.rt_box import RtBoxStandIn
 from instruments.virtual.scpi_server import ScpiStandIn
 from instruments.virtual.settings import DELTA_SIGMA_TOP_RATE_HZ, VirtualSettings
 from instruments.virtual.sizing import Sizing
 from instruments.virtual.sources import SOURCE_STAND_INS
-from instruments.virtual.switchgear import ContactorStandIn, DeviceStandIn, ImpedanceStandIn
+from instruments.virtual.switchgear import (
+    BreakerStandIn,
+    ContactorStandIn,
+    DeviceStandIn,
+    ImpedanceStandIn,
+    LoadStandIn,
+)
 from instruments.virtual.tables import Tables, instrument_tables
 
 if TYPE_CHECKING:
@@ -69,10 +75,15 @@ class TrueState:
     # The largest of the waveform's three outputs: in volts on a DAQ, and per unit on an RT Box.
     output_level: float
     trips: tuple[str, ...]
+    second_unit_running: bool
+    load_on: bool
 
     @property
     def is_off(self) -> bool:
-        return not (self.relay_closed or self.device_running or self.contactor_closed or self.output_level)
+        running = self.device_running or self.second_unit_running
+        return not (
+            running or self.relay_closed or self.contactor_closed or self.load_on or self.output_level
+        )
 
 
 def plant_step_s(settings: VirtualSettings) -> float:
@@ -159,6 +170,8 @@ class VirtualBench:
                 plant.contactor_closed,
                 float(abs(outputs).max()),
                 tuple(sorted(plant.trips)),
+                any(unit.running for unit in plant.units[1:]),
+                bool(plant.load_pu),
             )
 
     def inject(self, fault: Fault, at_s: float | None = None) -> None:
@@ -199,10 +212,16 @@ class VirtualBench:
         steps_pu = [complex(*step) for step in settings.test_impedances_pu]
         self.scpi = {
             "source": source,
-            "device": DeviceStandIn(plant, one_connection=one),
+            "device": DeviceStandIn(plant, plant.device, one_connection=one),
             "contactor": ContactorStandIn(plant, one_connection=one),
             "impedance": ImpedanceStandIn(plant, steps_pu, one_connection=one),
         }
+        if settings.load:
+            self.scpi["load"] = LoadStandIn(plant, rating, one_connection=one)
+        if settings.grid_breaker:
+            self.scpi["grid_breaker"] = BreakerStandIn(plant, one_connection=one)
+        if settings.second_unit_share:
+            self.scpi["second_unit"] = DeviceStandIn(plant, plant.units[1], one_connection=one)
         for stand_in in self.scpi.values():
             running.callback(stand_in.server.close)
         self.daq = daq = daq_stand_in()(plant, settings, rating, wiring)
@@ -221,15 +240,15 @@ class VirtualBench:
             "daq_hang": daq.answering.clear,
         }
         ports = {name: stand_in.server.port for name, stand_in in self.scpi.items()}
-        if settings.device_driver != "scpi-device" or settings.contactor_driver != "scpi-contactor":
+        if settings.uses_modbus:
             ports["modbus"] = self._start_modbus(running)
         return ports | {"daq": daq.port}, daq.card.advance
 
     def _start_modbus(self, running: contextlib.ExitStack) -> int:
-        """The device and the contactor are two units behind one gateway."""
+        """Each instrument is a unit behind one gateway."""
         importlib.import_module("instruments.modbus")  # It says so if the libraries are missing.
         from instruments.virtual.modbus_server import ModbusGateway, StandInUnit
-        from instruments.virtual.modbus_units import ConverterController, RelayModule
+        from instruments.virtual.modbus_units import ConverterController, LoadBank, RelayModule
         from instruments.virtual.sunspec import SunSpecInverter
 
         plant, settings = self.plant, self.settings
@@ -240,7 +259,13 @@ class VirtualBench:
         elif settings.device_driver == "modbus-device":
             units[DEVICE_UNIT] = ConverterController(plant, self._rating)
         if settings.contactor_driver == "modbus-contactor":
-            units[CONTACTOR_UNIT] = RelayModule(plant)
+            units[CONTACTOR_UNIT] = RelayModule(
+                "contactor", plant.set_contactor, lambda: plant.contactor_closed
+            )
+        if settings.grid_breaker_driver == "modbus-grid-breaker":
+            units[BREAKER_UNIT] = RelayModule("grid breaker", plant.set_breaker, lambda: plant.breaker_closed)
+        if settings.load_driver == "modbus-load":
+            units[LOAD_UNIT] = LoadBank(plant, self._rating)
         self.modbus = ModbusGateway(plant, units, settings)
         server = self.modbus.server
         running.callback(server.close)

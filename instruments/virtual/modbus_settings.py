@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt, PositiveFloat
 from analysis.settings import Settings
 from instruments.virtual.loopback import HOST
 
-DEVICE_UNIT, CONTACTOR_UNIT = 1, 2
+DEVICE_UNIT, CONTACTOR_UNIT, BREAKER_UNIT, LOAD_UNIT = 1, 2, 3, 4
 
 Units = Literal["absolute", "percent", "both"]
 
@@ -65,4 +65,23 @@ def contactor_table() -> dict[str, Any]:
         "close_writes": [{"coil": 16, "value": 1}],
         "open_writes": [{"coil": 16, "value": 0}],
         "closed_state": {"discrete_input": 3, "on": [0]},
+    }
+
+
+def breaker_table() -> dict[str, Any]:
+    return contactor_table() | {"driver": "modbus-grid-breaker", "unit_id": BREAKER_UNIT}
+
+
+def load_table() -> dict[str, Any]:
+    return {
+        "driver": "modbus-load",
+        "unit_id": LOAD_UNIT,
+        "identity_register": {"input_register": 100, "text_length": 16},
+        "on_writes": [
+            {"holding_register": 0, "type": "float32", "quantity": "p_kw"},
+            {"holding_register": 2, "type": "float32", "quantity": "q_kvar"},
+            {"coil": 0, "value": 1},
+        ],
+        "off_writes": [{"coil": 0, "value": 0}],
+        "on_state": {"coil": 0},
     }

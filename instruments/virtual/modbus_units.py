@@ -1,6 +1,7 @@
-"""Stand-ins for a relay module and a converter's controller, with register maps of our own."""
+"""Stand-ins for a relay module, a load bank and a converter's controller, with register maps of our own."""
 
 import struct
+from collections.abc import Callable
 
 from pymodbus.constants import ExcCodes
 
@@ -17,20 +18,41 @@ def _name(title: str) -> dict[int, int]:
 
 
 class RelayModule:
-    """Coil 16 drives the contactor. Discrete input 3 is its auxiliary contact, which is normally closed."""
+    """Coil 16 drives a switch. Discrete input 3 is its auxiliary contact, which is normally closed."""
 
-    def __init__(self, plant: Plant) -> None:
-        self._plant = plant
+    def __init__(self, title: str, switch: Callable[[bool], None], is_closed: Callable[[], bool]) -> None:
+        self._title, self._switch, self._is_closed = title, switch, is_closed
 
     def image(self, table: str) -> dict[int, int]:
-        closed = self._plant.contactor_closed
-        images = {COIL: {16: int(closed)}, DISCRETE_INPUT: {3: int(not closed)}, INPUT: _name("contactor")}
+        closed = self._is_closed()
+        images = {COIL: {16: int(closed)}, DISCRETE_INPUT: {3: int(not closed)}, INPUT: _name(self._title)}
         return images.get(table, {})
 
     def write(self, table: str, address: int, values: list[int]) -> ExcCodes | None:
         if (table, address, len(values)) != (COIL, 16, 1):
             return ExcCodes.ILLEGAL_ADDRESS
-        self._plant.set_contactor(bool(values[0]))
+        self._switch(bool(values[0]))
+        return None
+
+
+class LoadBank:
+    """Holding registers 0 and 2 are float32s, in kW and kvar. They are taken when coil 0 switches it on."""
+
+    def __init__(self, plant: Plant, rating: Rating) -> None:
+        self._plant, self._base_kva, self._words = plant, rating.s_base_va / 1000, dict.fromkeys(range(4), 0)
+
+    def image(self, table: str) -> dict[int, int]:
+        images = {COIL: {0: int(bool(self._plant.load_pu))}, HOLDING: self._words, INPUT: _name("load")}
+        return images.get(table, {})
+
+    def write(self, table: str, address: int, values: list[int]) -> ExcCodes | None:
+        if (table, address, len(values)) == (COIL, 0, 1):
+            power_kva = complex(*struct.unpack(">2f", struct.pack(">4H", *self._words.values())))
+            self._plant.load_pu = values[0] * power_kva / self._base_kva
+        elif table == HOLDING and (address, len(values)) in ((0, 2), (2, 2)):
+            self._words |= dict(enumerate(values, address))
+        else:
+            return ExcCodes.ILLEGAL_ADDRESS
         return None
 
 

@@ -1,8 +1,8 @@
 """How the virtual bench is built, and what is wrong with it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from instruments.start_up import StartOrder, StartUp
 from instruments.virtual.modbus_settings import SunSpecStandInSettings
@@ -54,6 +54,8 @@ class VirtualSettings(StartUp):
     load: bool = False
     grid_breaker: bool = False
     second_unit_share: float | None = Field(None, ge=0.05, le=20)
+    load_driver: Literal["scpi-load", "modbus-load"] = "scpi-load"
+    grid_breaker_driver: Literal["scpi-grid-breaker", "modbus-grid-breaker"] = "scpi-grid-breaker"
 
     source_impedance_pu: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0033, 0.0197)
     amplifier_lag_s: float = Field(100e-6, ge=0, le=0.01)
@@ -81,6 +83,17 @@ class VirtualSettings(StartUp):
     swapped_sensors: tuple[Channel, Channel] | None = None
     reversed_sensors: tuple[Channel, ...] = ()
     dead_sensors: tuple[Channel, ...] = ()
+
+    @model_validator(mode="after")
+    def _only_a_power_bench_islands(self) -> Self:
+        if self.kind != "power" and (self.load or self.grid_breaker or self.second_unit_share):
+            raise ValueError('a load, a grid breaker and a second unit need kind = "power"')
+        return self
+
+    @property
+    def uses_modbus(self) -> bool:
+        drivers = self.device_driver, self.contactor_driver, self.load_driver, self.grid_breaker_driver
+        return not all(driver.startswith("scpi") for driver in drivers)
 
     @property
     def is_compact_daq(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from analysis.rating import Rating
 from instruments.limits import Limits
+from instruments.second_unit import RATING_KEY
 from instruments.start_up import StartUp
 from instruments.virtual import modbus_settings
 from instruments.virtual.daq_models import daq_tables
@@ -15,6 +16,7 @@ from instruments.virtual.sizing import Sizing
 from instruments.virtual.source_tables import source_settings
 
 Tables = dict[str, dict[str, Any]]
+_LARGEST_LOAD_PU = 2.5
 _REACTIVE_RANGES_PU = {"voltage": [0.5, 1.8], "power": [-1.0, 1.0]}
 
 
@@ -66,6 +68,25 @@ def instrument_tables(
         },
     }
     gateway = modbus_settings.line_table(settings.modbus_framing, port("modbus")) | timeout
+    if share := settings.second_unit_share:
+        own = scpi("second_unit", "scpi-device") | {RATING_KEY: share * rating.s_base_va}
+        tables["second_unit"] = tables["device"] | own
+    if settings.grid_breaker and settings.grid_breaker_driver == "modbus-grid-breaker":
+        tables["grid_breaker"] = modbus_settings.breaker_table() | gateway
+    elif settings.grid_breaker:
+        commands = {"close_commands": ["BRK ON"], "open_commands": ["BRK OFF"], "closed_query": "BRK?"}
+        tables["grid_breaker"] = scpi("grid_breaker", "scpi-grid-breaker") | commands
+    size = {"most_va": _LARGEST_LOAD_PU * rating.s_base_va}
+    if settings.load and settings.load_driver == "modbus-load":
+        tables["load"] = modbus_settings.load_table() | gateway | size
+    elif settings.load:
+        tables["load"] = {
+            **scpi("load", "scpi-load"),
+            **size,
+            "on_commands": ["POW {p_w},{q_var}", "LOAD ON"],
+            "off_commands": ["LOAD OFF"],
+            "on_query": "LOAD?",
+        }
     if settings.device_driver == "sunspec":
         tables["device"] = modbus_settings.sunspec_table(settings.sunspec) | gateway | start_up
     elif settings.device_driver == "modbus-device":

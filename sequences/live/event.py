@@ -51,6 +51,8 @@ class LiveEvent:
         self._slip = SlipWatch(facts.rating.f0_hz, facts.sample_rate_hz, session.watch.power_pu.imag)
         self._began_s = self._polled_s = session.bench_time_s
         self._deciding = threading.Lock()
+        # A failure that the read loop has seen.
+        self._seen: str | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -92,7 +94,9 @@ class LiveEvent:
             )
         if session.watch.device_connected:
             self._slip.see(session.watch.block_pu, self._dispatcher.impedance_pu)
-            is_due = self._slip.has_slipped or session.bench_time_s >= self._polled_s + POLL_S
+            if self._slip.has_slipped:
+                self._seen = self._seen or SLIPPED
+            is_due = self._seen or session.bench_time_s >= self._polled_s + POLL_S
             if is_due and not self._deciding.locked():
                 self._polled_s = session.bench_time_s
                 aside(session, self._poll)
@@ -102,21 +106,29 @@ class LiveEvent:
         with self._deciding:
             if not session.watch.device_connected:
                 return
-            if self._slip.has_slipped:
-                found = SLIPPED
             # That would stop the device too, and is an interlock's doing.
             if not bench.contactor.is_closed():
                 raise Tripped("the contactor is open")
-            if not (found or bench.roles["device"].needs_operator or bench.device.is_running()):
-                found = TRIPPED
-            if found:
+            if found := self._seen or found or self._find_stop():
                 after_s = session.bench_time_s - self._began_s
-                disconnect_device(session)
+                self._disconnect()
                 session.supervisor.check_source()
                 if not session.supervisor.fault:
                     self._on_failure(f"{found}, and was disconnected {after_s:.1f} s after the event began")
 
-    def _end(self) -> None:
+    def _find_stop(self) -> str | None:
+        bench = self._session.bench
+        return (
+            None
+            if bench.roles["device"].needs_operator or bench.device.is_running()
+            else TRIPPED
+        )
+
+    def _disconnect(self) -> None:
+        disconnect_device(self._session)
+
+    def _conclude(self) -> None:
+        """Afterwards the bench keeps to its ordinary limits, with the device or without it."""
         session = self._session
         session.finish_fade()
         return_s = gentle_return(session.facts.limits, session.stimulus).fade_s
@@ -125,6 +137,10 @@ class LiveEvent:
         self.look(self._await_recovery())
         if not session.watch.device_connected:
             self._confirm_source()
+
+    def _end(self) -> None:
+        session = self._session
+        self._conclude()
         self._apply(session.bench.limits, in_event=False)
         if not session.watch.device_connected and session.bench.roles["device"].needs_operator:
             with session.supervisor.working():

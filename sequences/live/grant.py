@@ -1,5 +1,6 @@
 """Holds what a step plans against what the bench can do, and what its file grants for events."""
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -7,12 +8,17 @@ from analysis.errors import InputError
 from analysis.stimuli.stages import Playable, Timed
 from instruments.errors import BenchCannot, NotGranted
 from instruments.limits import WIDENED, EventLimits, Limits, is_wider
+from instruments.load_settings import no_such_load
+from instruments.optional import active_range_pu
 from sequences.live.bench import Bench
 from sequences.live.session import NOMINAL
-from sequences.live.setpoints import check_stimulus
-from sequences.procedure import BenchFacts, Plan
+from sequences.live.setpoints import check_dispatch, check_stimulus
+from sequences.procedure import BenchFacts, IslandSetUp, Plan
 
 _HOW_TO_GRANT = "If the bench and the device can take it, grant it under [limits.events] in the bench file"
+# An operator has this long to open a grid breaker by hand.
+OPERATOR_S = 20.0
+SHARE_TOLERANCE = 0.1
 _BOUNDLESS = dict.fromkeys(WIDENED, math.inf) | {"least_voltage_pu": 0.0}
 
 
@@ -20,6 +26,8 @@ def check_plan(bench: Bench, facts: BenchFacts, plan: Plan) -> None:
     """Raises BenchCannot for what another bench could do, and a plain InputError for other mistakes."""
     for impedance_pu in plan.impedances_pu:
         check_impedance(bench, impedance_pu)
+    for set_up in plan.islands:
+        check_island(bench, set_up, plan.event)
     if plan.event:
         _check_event(bench, plan.event)
     for stimulus in plan.stimuli:
@@ -37,6 +45,41 @@ def check_impedance(bench: Bench, impedance_pu: complex) -> None:
     bench.require("test_impedance")
     if not bench.roles["test_impedance"].offers(impedance_pu):
         raise BenchCannot(f"the bench's test impedance has no step near {impedance_pu:.3f} pu")
+
+
+def island_capture_s(bench: Bench, set_up: IslandSetUp) -> float:
+    return set_up.before_s + set_up.hold_s + OPERATOR_S * bench.roles["grid_breaker"].needs_operator
+
+
+def check_island(bench: Bench, set_up: IslandSetUp, declared: EventLimits | None) -> None:
+    if not (declared and declared.islanding):
+        raise InputError("the grid breaker opens only in a step whose event declares islanding = true")
+    for role in ("load", "grid_breaker", "second_unit"):
+        bench.require(role)
+    limits, second, second_p_pu = bench.limits, bench.roles["second_unit"], set_up.second_p_pu
+    if not (limits.events and limits.events.islanding):
+        raise NotGranted(f"the event needs islanding = true. {_HOW_TO_GRANT}")
+    _require("duration_s", island_capture_s(bench, set_up), declared.times(limits).duration_s)
+    if not bench.roles["load"].offers(set_up.load_pu):
+        raise BenchCannot(f"the bench's load {no_such_load(set_up.load_pu)}")
+    if abs(second.share / set_up.second_share - 1) > SHARE_TOLERANCE:
+        raise BenchCannot(
+            f"it needs a second unit of {set_up.second_share:g} times the device's rating, and the bench's "
+            f"has {second.share:.3g} times"
+        )
+    if second.reactive_kind != bench.device.reactive_kind:
+        raise BenchCannot("the second unit has to be a copy of the device, and its reactive_kind differs")
+    check_dispatch(limits, second_p_pu, 0.0)
+    # The device is taken to that dispatch too, to find the references for it.
+    for name, unit in (("second unit", second), ("device", bench.device)):
+        lowest_pu, highest_pu = active_range_pu(unit)
+        if not lowest_pu <= second_p_pu <= highest_pu:
+            raise BenchCannot(f"a dispatch of {second_p_pu:g} pu is outside the {name}'s active_range_pu")
+    # Until the breaker opens, the source makes up the balance. Its current limit is the widest one.
+    given_pu = itertools.product((set_up.dispatch_pu, second_p_pu), (0, second.share * second_p_pu))
+    _require(
+        "current_pu", max(abs(set_up.load_pu - sum(each)) for each in given_pu), limits.in_event.current_pu
+    )
 
 
 def check_length(stimulus: Playable, allowed_s: float) -> None:

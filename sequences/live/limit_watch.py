@@ -1,7 +1,7 @@
 """Checks every block that comes in against the bench's limits."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -47,6 +47,8 @@ def _nearest(found: Mapping[str, float], limits: Limits) -> tuple[float, str]:
 class LimitWatch:
     def __init__(self, rating: Rating, limits: Limits, stream: Stream, emit: Emit = unheard) -> None:
         self.device_connected = self.in_event = False
+        # While the device is islanded, this is told of a limit that is passed, and stops it.
+        self.on_excess: Callable[[str], None] | None = None
         # Those in force, which in an event are wider than the ordinary ones.
         self.limits = self._ordinary = limits
         # For how many windows running the ordinary limits have been kept, and the last one that was not.
@@ -138,4 +140,7 @@ class LimitWatch:
     def _trip(self, what: str, limit: str) -> None:
         value = getattr(self.limits, limit)
         table = "limits" if value == getattr(self._ordinary, limit) else "limits.events"
-        raise Tripped(f"{what}, past {table}.{limit} = {value:g}")
+        message = f"{what}, past {table}.{limit} = {value:g}"
+        if not (on_excess := self.on_excess):
+            raise Tripped(message)
+        on_excess(message)

@@ -7,6 +7,7 @@ import numpy as np
 
 from analysis.stimuli.stimulus import Stimulus
 from instruments.errors import BenchFault
+from sequences.live.breaker import close_breaker
 from sequences.live.session import Session
 from sequences.live.shutdown import DEAD_VOLTAGE_PU
 from sequences.live.wiring import common_phasor
@@ -33,6 +34,7 @@ def check_at_low_voltage(session: Session) -> float:
     stray_pu = np.abs(session.measure().voltages)
     if stray_pu.max() > DEAD_VOLTAGE_PU:
         raise BenchFault(f"{VOLTAGES[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with the source off")
+    close_breaker(session)
     session.supervisor.switch_on("source", bench.source.set_output)
     session.supervisor.source_is_on = True
     session.verify()

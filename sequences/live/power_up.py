@@ -17,7 +17,7 @@ from sequences.live.dispatch import Dispatcher
 from sequences.live.low_voltage import CHECK_VOLTAGE_PU, GAIN_TOLERANCE
 from sequences.live.run_events import Switched
 from sequences.live.session import NOMINAL, Phasors, Session
-from sequences.live.shutdown import TURN_S, ShutdownFailed, open_switch, shut_down
+from sequences.live.shutdown import TURN_S, ShutdownFailed, open_switch, shut_down, switch_of
 from sequences.live.steering import NotReached
 from sequences.live.supervisor import refuse_if_tripped
 
@@ -30,16 +30,12 @@ _OTHER_ORDER = {
 
 
 def _shut_down_if_on(bench: Bench, warn: Callable[[str], None]) -> None:
-    states = {
-        "source": bench.source.output_is_on,
-        "contactor": bench.contactor.is_closed,
-        "device": bench.device.is_running,
-    }
     found_on = []
-    for role, is_on in states.items():
+    # A closed breaker feeds nothing by itself.
+    for role in ("source", "contactor", "device", "second_unit", "load"):
         # One that does not answer stops the run soon enough, and must not hide the others.
         with suppress(BenchFault):
-            if is_on():
+            if role in bench.roles and switch_of(bench, role)[1]():
                 found_on.append(role)
     if found_on:
         warn(f"The bench was found on ({', '.join(found_on)}). Making it safe first.")

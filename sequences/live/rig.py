@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from analysis.arrays import Floats
 from analysis.errors import InputError
@@ -16,12 +16,15 @@ from instruments.roles import Role
 from sequences.live.aside import TimedSwitches, join
 from sequences.live.dispatch import Dispatcher
 from sequences.live.event import LiveEvent
-from sequences.live.grant import check_impedance
+from sequences.live.grant import check_impedance, check_island, island_capture_s
+from sequences.live.island import IslandEvent, island_set_up
 from sequences.live.power_up import reconnect_device
 from sequences.live.run_events import Checked, DeviceDisconnected
 from sequences.live.session import Session
 from sequences.live.supervisor import Supervisor
-from sequences.procedure import BenchFacts, Capture
+from sequences.procedure import BenchFacts, Capture, IslandLabels, IslandSetUp
+
+AnyEvent = TypeVar("AnyEvent", bound=LiveEvent)
 
 
 class StepRecorder(Protocol):
@@ -98,28 +101,51 @@ class LiveRig:
             self._check_switch_under_load(impedance_pu)
             if not 0 <= after_s < duration_s:
                 raise InputError(f"a switch after {after_s:g} s is outside the capture of {duration_s:g} s")
-        return self._record([Capture(name, duration_s, labels or {})], stimulus, before_s, impedances_pu)[0]
+        capture = Capture(name, duration_s, labels or {})
+        return self._record([capture], stimulus, before_s, self._switch_now, impedances_pu or {})[0]
 
     def record_in_turn(self, captures: Sequence[Capture], stimulus: Playable) -> list[Recording]:
-        return self._record(captures, stimulus, 0.0, None)
+        return self._record(captures, stimulus, 0.0, self._switch_now, {})
 
     def _record(
         self,
         captures: Sequence[Capture],
         stimulus: Playable | None,
         before_s: float,
-        impedances_pu: Mapping[float, complex] | None,
+        switch: Callable[[complex], None],
+        impedances_pu: Mapping[float, complex],
     ) -> list[Recording]:
         session = self._session
         if self._event and stimulus:
             self._event.admit(stimulus)
-        switches = TimedSwitches(session, self._switch_now, impedances_pu or {})
+        switches = TimedSwitches(session, switch, impedances_pu)
         with session.pump.listening(switches.see):
             recordings = session.record_in_turn(captures, stimulus, before_s, switches.start_at)
         join(session, switches.last)
         if self._event:
             self._event.look()
         return recordings
+
+    def record_island(self, name: str, set_up: IslandSetUp) -> Recording:
+        session, dispatcher = self._session, self._dispatcher
+        self._require_no_event("island the device")
+        self._require_device()
+        check_island(session.bench, set_up._replace(dispatch_pu=dispatcher.dispatch_pu), self._declared)
+        with island_set_up(session, dispatcher, set_up), self._in_event(IslandEvent) as event:
+
+            def open_breaker(_: complex) -> None:
+                event.open_breaker()
+                self._note("grid breaker opened", load_pu=set_up.load_pu, second_p_pu=set_up.second_p_pu)
+
+            bench = session.bench
+            labels = IslandLabels(
+                second_share=bench.roles["second_unit"].share,
+                commanded_s=set_up.before_s,
+                by_hand=bench.roles["grid_breaker"].needs_operator,
+            )
+            capture = Capture(name, island_capture_s(bench, set_up), labels.model_dump())
+            (recording,) = self._record([capture], None, 0.0, open_breaker, {set_up.before_s: 0j})
+        return recording
 
     def check(
         self,
@@ -138,6 +164,8 @@ class LiveRig:
         bench, supervisor = self._session.bench, self._session.supervisor
         if role not in bench.roles:
             raise InputError(f"this bench has no {role}")
+        if role in ("load", "grid_breaker", "second_unit"):
+            raise InputError(f"only rig.record_island switches the {role}, since it keeps the safe order")
         with supervisor.working():
             driver = bench.roles[role]
         # A stopped converter cannot inject, and its telemetry is wanted after a fault.
@@ -145,6 +173,11 @@ class LiveRig:
 
     @contextmanager
     def event(self) -> Iterator[None]:
+        with self._in_event(LiveEvent):
+            yield
+
+    @contextmanager
+    def _in_event(self, kind: type[AnyEvent]) -> Iterator[AnyEvent]:
         if self._declared is None:
             raise InputError("the step has not declared an event: give it the key `event`")
         self._require_no_event("begin another")
@@ -152,11 +185,11 @@ class LiveRig:
         # What has gone wrong before the event is not its doing.
         self._session.finish_fade()
         self._session.verify()
-        self._event = LiveEvent(self._session, self._dispatcher, self._declared, self._fail)
+        self._event = event = kind(self._session, self._dispatcher, self._declared, self._fail)
         self._note("event began")
         try:
-            with self._event.running():
-                yield
+            with event.running():
+                yield event
         finally:
             self._event = None
             if not self._session.supervisor.fault:

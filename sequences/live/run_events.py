@@ -13,7 +13,7 @@ MOST_WAITING = 1000
 # How long a reader gets for the last events.
 DRAIN_S = 2.0
 
-Switch = Literal["source", "contactor", "device"]
+Switch = Literal["source", "contactor", "device", "grid_breaker", "load", "second_unit"]
 
 
 @dataclass(frozen=True)

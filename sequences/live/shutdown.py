@@ -25,6 +25,14 @@ DEAD_VOLTAGE_PU = 0.05
 # On the bench's clock.
 DECAY_S = 1.0
 _VOLTAGE_WORRY = "the voltage may not be gone"
+WORRIES: dict[Role, str] = {
+    "device": "the device may be running",
+    "second_unit": "the second unit may be running",
+    "source": "the source may be on",
+    "contactor": "the contactor may be closed",
+    "grid_breaker": "the grid breaker may be closed",
+    "load": "the load may be on",
+}
 
 
 def alarm(problems: Sequence[str]) -> str:
@@ -98,9 +106,14 @@ class Shutdown:
     def run(self) -> list[str]:
         """Starts every action in the safe order, and returns the problems once each has been tried."""
         bench = self._bench
+        # Either unit alone keeps an island live, so neither waits for the other.
+        second = self._switch_off("second_unit") if "second_unit" in bench.roles else None
         if not all([self._switch_off_now("device"), self._switch_off_now("source")]):
             # Something may be feeding the other side, and the carrier is about to stop.
             self._switch_off_now("contactor")
+        if second and not second.wait(second.began_s + TURN_S - time.monotonic()):
+            for role in self._having("grid_breaker", "contactor"):
+                self._switch_off_now(role)
         if "target" in bench.roles:
             self._begin("target", "the DSP may be injecting", bench.roles["target"].stop_injection).wait(
                 TURN_S
@@ -111,13 +124,21 @@ class Shutdown:
         # With the contactor still closed, the sensors see the device's terminals as well as the source's.
         zeroed.wait(zeroed.patience_s)
         self._begin("acquisition", _VOLTAGE_WORRY, self._measure, zeroed).wait(PATIENCE_S)
-        self._switch_off("contactor")
+        # Until now the load has helped to discharge the bus. No shutdown ever closes the breaker.
+        switches = self._having("contactor", "grid_breaker", "load")
+        for role in sorted(switches, key=lambda role: bench.roles[role].needs_operator):
+            action = self._switch_off(role)
+            if action.is_manual:
+                action.wait(0)  # One prompt at a time.
         for action in self._actions.values():
             action.wait(action.began_s + action.patience_s - time.monotonic())
         deadline_s = time.monotonic() + GRACE_S
         for action in self._unconfirmed():
             action.confirmed.wait(deadline_s - time.monotonic())
         return list(dict.fromkeys([*self.problems, *self._voltages_seen[:1]]))
+
+    def _having(self, *roles: Role) -> list[Role]:
+        return [role for role in roles if role in self._bench.roles]
 
     def _unconfirmed(self) -> list[_Action]:
         own = [action for role, action in list(self._actions.items()) if role not in self._left]
@@ -129,14 +150,8 @@ class Shutdown:
 
     def _switch_off(self, role: Role) -> _Action:
         """Begins it, unless that has been done."""
-        device, source, contactor = self._bench.device, self._bench.source, self._bench.contactor
-        switches: dict[Role, tuple[str, Callable[[bool], None], Callable[[], bool]]] = {
-            "device": ("the device may be running", device.set_running, device.is_running),
-            "source": ("the source may be on", source.set_output, source.output_is_on),
-            "contactor": ("the contactor may be closed", contactor.set_closed, contactor.is_closed),
-        }
-        worry, switch, is_on = switches[role]
-        return self._actions.get(role) or self._begin(role, worry, lambda: open_switch(switch, is_on))
+        switch, is_on = switch_of(self._bench, role)
+        return self._actions.get(role) or self._begin(role, WORRIES[role], lambda: open_switch(switch, is_on))
 
     def _zero_waveform(self) -> None:
         self._leave_stream()
@@ -188,6 +203,19 @@ def shut_down(bench: Bench) -> list[str]:
     """Returns what could not be confirmed, and then tries no more."""
     with Shutdown(bench) as shutdown:
         return shutdown.run()
+
+
+def switch_of(bench: Bench, role: Role) -> tuple[Callable[[bool], None], Callable[[], bool]]:
+    """For each role in WORRIES: what switches it off, and what says whether it is on."""
+    driver = bench.roles[role]
+    match role:
+        case "source":
+            return driver.set_output, driver.output_is_on
+        case "device" | "second_unit":
+            return driver.set_running, driver.is_running
+        case "load":
+            return lambda _: driver.set_load(0j), driver.is_loaded
+    return driver.set_closed, driver.is_closed
 
 
 def open_switch(switch: Callable[[bool], None], is_on: Callable[[], bool]) -> None:

@@ -100,6 +100,11 @@ class Steering:
             guard()
         self._time_constant_s = max(self._time_constant_s, self._rise_time_s())
 
+    @property
+    def time_constant_s(self) -> float:
+        """The slowest that the device has shown, with its delay."""
+        return self._time_constant_s + self._delay_s
+
     def expect_slowness(self) -> None:
         self._time_constant_s = SLOWEST_LOOP_S
 

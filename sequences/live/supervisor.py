@@ -63,6 +63,7 @@ class Supervisor:
         self.fault: BaseException | None = None
         self.pump: Pump | None = None
         self.source_is_on = self.has_switched_on = False
+        self.breaker_is_closed = self.second_may_run = False
         # Interrupts a sequence that does not notice the shutdown.
         self.interrupt: Callable[[], None] = lambda: None
         self._bench, self._warn, self._custodian = bench, warn, custodian
@@ -125,6 +126,12 @@ class Supervisor:
         refuse_if_tripped(self._bench.source)
         if self.source_is_on and not self._bench.source.output_is_on():
             raise Tripped("the source's output is off")
+        # Each flag is read again, since the step may have switched while the instrument was asked.
+        breaker, second = self._bench.roles.get("grid_breaker"), self._bench.roles.get("second_unit")
+        if breaker and self.breaker_is_closed and not breaker.is_closed() and self.breaker_is_closed:
+            raise Tripped("the grid breaker is open")
+        if second and not self.second_may_run and second.is_running() and not self.second_may_run:
+            raise Tripped("the second unit has started by itself: switch off its automatic start")
 
     @property
     def may_be_interrupted(self) -> bool:

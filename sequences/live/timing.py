@@ -45,6 +45,7 @@ class Timing:
     """Stands between the read loop and the waveform. `play` and `see` come on the read loop's thread."""
 
     def __init__(self, waveform: Waveform, rating: Rating, stream: Stream) -> None:
+        self.sees_source = True  # The sensors do not while the grid breaker is open.
         # From the command to the samples: the amplifier's lag, the inputs' filters, and any late start.
         self.delay_s = 0.0
         self._waveform, self._rating, self._stream = waveform, rating, stream
@@ -160,7 +161,7 @@ class Timing:
         start, stage = placed[0]
         if len(placed) > 1 and placed[1].start < first + self._window:
             return math.ceil(placed[1].start) - first
-        if not (stage.is_balanced and stage.is_at_f0):
+        if not (stage.is_balanced and stage.is_at_f0 and self.sees_source):
             return self._window
         return min(max(math.ceil(start + stage.fade_s * self._rate_hz) - first, 0), self._window)
 
