@@ -100,7 +100,7 @@ class Rig(Protocol):
     def record_island(self, name: str, set_up: IslandSetUp) -> Recording:
         """Stores a capture in which the grid breaker opens. It is an event, which the plan declares.
 
-        Afterwards the load is off and both units are stopped. `reconnect`, or the next step, starts the device.
+        Afterwards the load is off and both units are stopped. `reconnect` starts the device again.
         """
 
     def log(

@@ -100,11 +100,12 @@ class IslandingRequirement(Requirement, IslandCase, IslandLimits):
             f"{self.oscillation_pu:g} pu, Q within {self.reactive_limit_pu:g} pu, "
             f"{shown(self.voltage_before_pu)} pu of voltage, and the frequency within "
             f"{self.frequency_band_hz:g} Hz",
-            f"After: P and Q respond within {self.response_s:g} s, settle within {self.settling_s:g} s with a "
-            f"damping ratio of at least {self.damping_ratio:g}, and end within {self.share_band_pu:g} pu of "
-            "their share",
-            f"At the end: a frequency droop of {shown(self.droop_pu)} pu beyond {self.dead_band_hz:g} Hz, and a "
-            f"voltage droop of {shown(self.voltage_droop_pu)} pu",
+            f"After: P and Q respond within {self.response_s:g} s, settle within {self.settling_s:g} s with "
+            f"a damping ratio of at least {self.damping_ratio:g}, and end within {self.share_band_pu:g} pu "
+            "of their share",
+            f"At the end: a frequency droop of {shown(self.droop_pu)} pu beyond {self.dead_band_hz:g} Hz, "
+            f"and a voltage droop of {shown(self.voltage_droop_pu)} pu",
             f"Before and at the end: a distortion of at most {self.distortion_pu:g} pu",
-            f"Throughout: never outside {shown(self.voltage_range_pu)} pu for more than {self.excursion_s:g} s",
+            f"Throughout: never outside {shown(self.voltage_range_pu)} pu for more than "
+            f"{self.excursion_s:g} s",
         ]

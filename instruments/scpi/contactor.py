@@ -1,4 +1,4 @@
-"""A contactor or breaker behind any instrument that takes lines of text. The bench file gives every command."""
+"""A contactor or breaker behind an instrument that takes lines of text. The bench file gives the commands."""
 
 from typing import ClassVar
 

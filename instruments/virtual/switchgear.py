@@ -1,4 +1,4 @@
-"""Stand-ins for the units' controllers, the switches, the test impedance and the load. The commands are ours."""
+"""Stand-ins for the units, the switches, the test impedance and the load. Their commands are our own."""
 
 from analysis.rating import Rating
 from instruments.roles import VIRTUAL_MARK

@@ -48,7 +48,7 @@ def check_impedance(bench: Bench, impedance_pu: complex) -> None:
 
 
 def island_capture_s(bench: Bench, set_up: IslandSetUp) -> float:
-    return set_up.before_s + set_up.hold_s + OPERATOR_S * bench.roles["grid_breaker"].needs_operator
+    return set_up.before_s + set_up.hold_s + (OPERATOR_S if bench.roles["grid_breaker"].needs_operator else 0)
 
 
 def check_island(bench: Bench, set_up: IslandSetUp, declared: EventLimits | None) -> None:

@@ -40,16 +40,18 @@ class IslandEvent(LiveEvent):
         super().__init__(session, dispatcher, needed, on_failure)
         self._dead_by_s = math.inf
 
-    def open_breaker(self) -> None:
-        """From any thread. An island can collapse before the breaker has confirmed."""
+    def open_breaker(self) -> bool:
+        """From any thread. It does not if the device has failed already."""
         session, breaker = self._session, self._session.bench.roles["grid_breaker"]
         with self._deciding:
             if not session.watch.device_connected:
-                return
+                return False
+            # An island can collapse before the breaker has confirmed.
             session.watch.on_excess, session.timing.sees_source = self._see_excess, False
             session.supervisor.breaker_is_closed = False
         open_switch(breaker.set_closed, breaker.is_closed)
         session.supervisor.emit(Switched("grid_breaker", False))
+        return True
 
     def _see_excess(self, what: str) -> None:
         self._seen = self._seen or f"the island collapsed ({what})"

@@ -134,8 +134,8 @@ class LiveRig:
         with island_set_up(session, dispatcher, set_up), self._in_event(IslandEvent) as event:
 
             def open_breaker(_: complex) -> None:
-                event.open_breaker()
-                self._note("grid breaker opened", load_pu=set_up.load_pu, second_p_pu=set_up.second_p_pu)
+                if event.open_breaker():
+                    self._note("grid breaker opened", load_pu=set_up.load_pu, second_p_pu=set_up.second_p_pu)
 
             bench = session.bench
             labels = IslandLabels(
