@@ -60,6 +60,7 @@ _LIMITS = Limits(
         duration_s=3600,
         recovery_s=600,
         switch_under_load=True,
+        islanding=True,
     ),
 )
 # Of a step that declares none, as on the bench virtual-campaign.

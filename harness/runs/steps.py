@@ -195,6 +195,8 @@ class _Steps:
             return None
         if ended.error:
             return "the sequence stops here, since it has no device."
-        if plan.step.on_failure != "restart":
+        # An island ends with the device stopped, though it has not failed.
+        record = self.assessed[-1].record
+        if record and record.device_failure and plan.step.on_failure != "restart":
             return 'the sequence stops here. With on_failure = "restart", the device would be started again.'
         return None

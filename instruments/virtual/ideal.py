@@ -140,7 +140,7 @@ class IdealUnit(IdealPart):
         self.plant.units[self._number].set_running(running)
 
     def is_running(self) -> bool:
-        return self.plant.units[self._number].running
+        return self._number < len(self.plant.units) and self.plant.units[self._number].running
 
     def is_synchronised(self) -> bool:
         return self.plant.units[self._number].synchronised

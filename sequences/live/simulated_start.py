@@ -7,6 +7,7 @@ from sequences.live.session import NOMINAL, Session
 def start_simulated_device(session: Session, impedance_pu: complex) -> Dispatcher:
     """To no load, behind this test impedance. The voltage fades in, so that no filter rings."""
     bench, supervisor = session.bench, session.supervisor
+    supervisor.breaker_is_closed = True
     supervisor.switch_on("source", bench.source.set_output)
     supervisor.switch_on("contactor", bench.contactor.set_closed)
     bench.roles["test_impedance"].set_impedance(impedance_pu)

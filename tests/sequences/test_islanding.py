@@ -29,12 +29,12 @@ def bench_of(folder, events=None, **virtual):
     return load_bench(write_toml(folder / "bench.toml", table))
 
 
-def sequence_of(folder, *cases):
+def sequence_of(folder, *cases, on_failure="stop"):
     short = {"kind": "islanding", "hold_s": 2.5, "settling_s": 2.0}
     requirements = [short | case | {"id": f"case {number}"} for number, case in enumerate(cases)]
     write_toml(folder / "code.toml", {"name": "lab", "source": "a test", "requirements": requirements})
     steps = [{"kind": "islanding", "code": "code.toml"}]
-    return sequence_from({"on_failure": "restart", "steps": steps}, folder / "steps.toml")
+    return sequence_from({"on_failure": on_failure, "steps": steps}, folder / "steps.toml")
 
 
 @pytest.fixture
@@ -66,7 +66,10 @@ def is_off(plant):
 )
 def test_islands_follow_each_other_with_no_bench_fault(tmp_path, closings, virtual, verdict):
     result = execute(
-        sequence_of(tmp_path, *CASES[:2]), bench_of(tmp_path, **virtual), tmp_path / "run", print
+        sequence_of(tmp_path, *CASES[:2], on_failure="stop" if verdict == "pass" else "restart"),
+        bench_of(tmp_path, **virtual),
+        tmp_path / "run",
+        print,
     )
     assert [step.verdict for step in result.steps] == [verdict, verdict]
     assert [was_running for _, was_running in closings] == [False] * 3

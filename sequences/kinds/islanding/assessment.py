@@ -128,8 +128,8 @@ class IslandFindings(Findings):
     def figures(self) -> Mapping[str, Figure]:
         island, figures = self._island, {each.name: each.figure for each in self._criteria}
         if not island.has_collapsed:
-            figures["p_change_pu"] = Figure("change of P", island.change(island.track.p), "pu")
-            figures["q_change_pu"] = Figure("change of Q", island.change(island.track.q), "pu")
+            figures["p_change_pu"] = Figure("change of P", island.change(island.track.p), "pu", "neither")
+            figures["q_change_pu"] = Figure("change of Q", island.change(island.track.q), "pu", "neither")
         return figures
 
     @cached_property
