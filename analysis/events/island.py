@@ -78,7 +78,7 @@ class MeasuredIsland:
         return Reading.largest([swing.highest(), swing.times(-1).highest()])
 
     def distortion_pu(self, end_s: float) -> Reading:
-        """The rms of the voltage less its fundamental, unbalance and offset. The sensors' noise adds to it."""
+        """The rms of the voltage less its fundamental, unbalance and offset. Noise adds to it."""
         rate_hz, first_s = self.recording.sample_rate_hz, end_s - _DISTORTION_S
         rows = self.recording.samples[round(first_s * rate_hz) : round(end_s * rate_hz)]
         voltage = space_vector((np.asarray(rows, dtype=float) * per_unit_scale(self.rating))[:, :3])

@@ -26,10 +26,12 @@ def find_opening(recording: Recording, rating: Rating, calm_s: float) -> Reading
     def departures_pu(first: int, end: int) -> Floats:
         samples = np.asarray(recording.samples[first - whole : end], dtype=float) * per_unit_scale(rating)
         places = np.arange(len(samples))
-        vectors = map(space_vector, np.hsplit(samples, 2))
-        return np.sum(
-            [abs(each - np.interp(places - cycle, places, each))[whole:] for each in vectors], axis=0
+        voltage, current = (
+            each - np.interp(places - cycle, places, each)
+            for each in map(space_vector, np.hsplit(samples, 2))
         )
+        both: Floats = abs(voltage) + abs(current)
+        return both[whole:]
 
     threshold_pu = max(_LEAST_DEPARTURE_PU, _CLEARANCE * departures_pu(whole, calm).max())
     for first in range(calm, len(recording.samples), stretch):

@@ -24,12 +24,17 @@ BENCH_SETTINGS = {
     "sunspec": {"device_driver": "sunspec"},
     "modbus-device": {"device_driver": "modbus-device"},
     "modbus-contactor": {"contactor_driver": "modbus-contactor"},
+    "scpi-load": {"load": True},
+    "modbus-load": {"load": True, "load_driver": "modbus-load"},
+    "scpi-grid-breaker": {"grid_breaker": True},
+    "modbus-grid-breaker": {"grid_breaker": True, "grid_breaker_driver": "modbus-grid-breaker"},
     "rt-box": {"kind": "controller"},
     "chroma-61800": {"source": "chroma-61800"},
     "scpi-source": {"source": "scpi-source"},
 }
 MANUAL_SETTINGS = {
     "manual-device": {"reactive_kind": "voltage", "reactive_range_pu": [0.9, 1.1]},
+    "manual-load": {"steps": [{"p_w": 30e3}]},
     "manual-impedance": {"steps": [{"r_ohm": 0.3, "l_mh": 4.7}]},
 }
 

@@ -65,21 +65,21 @@ def is_off(plant):
     ],
 )
 def test_islands_follow_each_other_with_no_bench_fault(tmp_path, closings, virtual, verdict):
-    result = execute(
+    run = execute(
         sequence_of(tmp_path, *CASES[:2], on_failure="stop" if verdict == "pass" else "restart"),
         bench_of(tmp_path, **virtual),
         tmp_path / "run",
         print,
     )
-    assert [step.verdict for step in result.steps] == [verdict, verdict]
+    assert [step.verdict for step in run.result.steps] == [verdict, verdict]
     assert [was_running for _, was_running in closings] == [False] * 3
     assert is_off(closings[0][0])
 
 
 def test_units_that_trip_in_the_island_fail_only_for_that(tmp_path):
-    bench = bench_of(tmp_path, protection={"least_voltage_pu": 0.97, "delay_s": 0.02})
-    result = execute(sequence_of(tmp_path, CASES[1]), bench, tmp_path / "run", print)
-    failed = [check.element for check in result.checks if check.verdict != "pass"]
+    bench = bench_of(tmp_path, protection={"under_frequency": [{"by_hz": 0.5, "after_s": 0.1}]})
+    run = execute(sequence_of(tmp_path, CASES[1]), bench, tmp_path / "run", print)
+    failed = [check.element for check in run.result.checks if check.verdict != "pass"]
     assert failed == ["stays connected", "voltage in the island"]
 
 
@@ -144,7 +144,7 @@ def test_a_second_unit_that_does_not_stop_is_cut_off_and_raises_the_alarm(tmp_pa
         problems = " ".join(shut_down(bench))
         assert "the second unit may be running" in problems
         assert "the voltage may not be gone" in problems
-        assert not (stand_ins.plant.breaker_closed or stand_ins.state().device_running)
+        assert (stand_ins.plant.breaker_closed, stand_ins.state().device_running) == (False, False)
 
 
 @pytest.mark.parametrize(
