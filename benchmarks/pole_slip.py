@@ -41,12 +41,12 @@ def trial(name: str, rng: np.random.Generator) -> tuple[bool, bool, bool]:
     converter.start_at(point, grid_pu)
     power_pu = point.voltage_pu * point.current_pu.conjugate()
     watch, sensed_pu = SlipWatch(f0_hz, RATE_HZ, power_pu.imag), grid_pu * rng.uniform(0.9, 1.1)
-    first_rad, furthest_rad = converter._x[0], 0.0
+    first_rad, furthest_rad = converter.states[0], 0.0
     for start in range(0, len(source), BLOCK):
         voltage, current = converter.advance(source[start : start + BLOCK], grid_pu)
         watch.see(np.hstack([three_phases(voltage), three_phases(current)]), sensed_pu)
         # Each model's first state is its angle.
-        furthest_rad = max(furthest_rad, abs(converter._x[0] - first_rad - angle[start + BLOCK - 1]))
+        furthest_rad = max(furthest_rad, abs(converter.states[0] - first_rad - angle[start + BLOCK - 1]))
     at_rest = abs((voltage * current.conj()).real - power_pu.real).max() < 0.1
     return furthest_rad > 1.5 * np.pi, watch.has_slipped, bool(at_rest)
 

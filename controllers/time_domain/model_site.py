@@ -88,7 +88,8 @@ class ModelSite:
         self._rate_per_s = _fastest_rate_per_s(self.units[0].model)
         if self._rate_per_s * step_s > _MAX_SUBSTEPS * _MAX_RATE_TIMES_STEP:
             raise InputError(f"{model.name} has a mode at {self._rate_per_s:.3g} 1/s, too fast to simulate")
-        self._states = np.zeros((len(self.units), len(model.states)))
+        # A row for each unit.
+        self.states = np.zeros((len(self.units), len(model.states)))
         self._currents = np.zeros(3, complex)
         # The site's frame turns at the rated frequency. The last samples are kept in it.
         self._turns, self._frame = 0.0, np.empty(0, complex)
@@ -115,7 +116,7 @@ class ModelSite:
         source_pu = point.voltage_pu - grid_pu * point.current_pu
         self.restart(source_pu.conjugate())
         self._history[:], self._bus_pu, self._currents[0] = source_pu, point.voltage_pu, point.current_pu
-        self._states[0], self.units[0].turn = point.model.with_ramps_ended(point.states), 1 + 0j
+        self.states[0], self.units[0].turn = point.model.with_ramps_ended(point.states), 1 + 0j
 
     def advance(self, source_pu: Complexes, circuit: SiteCircuit) -> SiteBlock:
         frame = self._next_frame(len(source_pu))
@@ -130,9 +131,9 @@ class ModelSite:
         rate_per_s = max(self._rate_per_s, abs(branches[2].decay_per_s))
         results = np.empty((4, len(source_pu)), complex)
         self._integrate(
-            self._states,
+            self.states,
             self._currents,
-            np.zeros(6 * self._states.shape[1]),
+            np.zeros(6 * self.states.shape[1]),
             tuple(unit.model.parameters for unit in self.units),
             branches,
             BusLaw.of(grid_pu, branches, self._f0_hz),
@@ -165,7 +166,7 @@ class ModelSite:
                 unit.turn, self._currents[index] = None, 0
             if state == "running" and unit.turn is None:
                 unit.turn = cmath.exp(1j * cmath.phase(self._bus_pu))
-                self._states[index] = unit.model.initial(complex(abs(self._bus_pu)), unit.model.parameters)
+                self.states[index] = unit.model.initial(complex(abs(self._bus_pu)), unit.model.parameters)
         if not _EXTINCT_PU < abs(self._currents[2]) < _RUNAWAY_PU:
             self._currents[2] = 0
         second = self.units[1].branch() if len(self.units) > 1 else BusBranch.of(None, self._f0_hz)

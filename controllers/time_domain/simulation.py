@@ -13,6 +13,7 @@ class ModelConverter:
         self._site = site = ModelSite(model, step_s)
         self.step_s, self.reactive_kind = step_s, site.units[0].reactive_kind
         self.set_references, self.start_at = site.units[0].set_references, site.start_at
+        self.states = site.states[0]
         self.synchronise(1 + 0j)
 
     def set_running(self, running: bool) -> None:

@@ -118,11 +118,7 @@ class LiveEvent:
 
     def _find_stop(self) -> str | None:
         bench = self._session.bench
-        return (
-            None
-            if bench.roles["device"].needs_operator or bench.device.is_running()
-            else TRIPPED
-        )
+        return None if bench.roles["device"].needs_operator or bench.device.is_running() else TRIPPED
 
     def _disconnect(self) -> None:
         disconnect_device(self._session)
