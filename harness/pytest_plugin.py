@@ -23,6 +23,27 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--bench-device", metavar="NAME", help="the device on a virtual bench")
     group.addoption("--bench-out", metavar="DIR", default="runs", help="where run folders go (default: runs)")
+    group.addoption(
+        "--bench-record",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="for the reports, such as operator=Ada",
+    )
+    group.addoption(
+        "--baseline",
+        dest="bench_baseline",
+        metavar="RUN",
+        help="a run, or an earlier --bench-out; fail what is worse",
+    )
+    group.addoption(
+        "--baseline-tolerance",
+        dest="bench_tolerances",
+        metavar="[NAME=]SIZE",
+        action="append",
+        default=[],
+        help="how much worse, beyond the uncertainty (default: 2%%)",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -1,7 +1,7 @@
 """Members that a driver may have, beyond those of its roles."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeGuard, TypeVar
 
 from analysis.stimuli.repertoire import STIMULI_ONLY, Repertoire
@@ -14,6 +14,12 @@ class HasNotes(Protocol):
     @property
     def report_notes(self) -> str | Sequence[str]:
         """Sentences for `bench check` and the report, read once it is connected."""
+
+
+class HasNameplate(Protocol):
+    @property
+    def nameplate(self) -> Mapping[str, str]:
+        """Of a device, once connected: its `make`, `model`, `serial_number` and `firmware`."""
 
 
 class SlowToSwitchOff(Protocol):

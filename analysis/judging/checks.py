@@ -131,6 +131,10 @@ def finite(value: float | None) -> float | None:
 
 def overall(checks: Iterable[Check]) -> Verdict | None:
     """None when nothing was checked, which is not a pass."""
-    verdicts = {check.verdict for check in checks}
+    return worst_of(check.verdict for check in checks)
+
+
+def worst_of(given: Iterable[Verdict | None]) -> Verdict | None:
+    verdicts = set(given)
     worst_first: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
     return next((verdict for verdict in worst_first if verdict in verdicts), None)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from harness.assessment.digest import digest_of
+from harness.assessment.run_record import DECISION_RULE
 from harness.reports.page import render
 from harness.reports.plots import Drawn, drawn
 from harness.reports.verdict_map import CAPTION, verdict_map
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from harness.assessment.result import Result
 
 MOST_NOTEBOOK_PLOTS = 12
+# What fits a printed summary of two pages, beside the verdict and the record.
+MOST_SUMMARY_ROWS, MOST_DIGEST_LINES = 5, 20
 
 
 def _drawn_or_why_not(plot: Plot) -> Drawn | Text:
@@ -58,6 +62,10 @@ def render_report(result: "Result") -> str:
         title=result.title,
         virtual=result.virtual,
         result=result,
+        decision_rule=DECISION_RULE,
+        is_long=len(result.checks) + sum(len(each.missing) for each in result.coverage) > MOST_SUMMARY_ROWS,
+        digest=digest_of(result.steps, MOST_DIGEST_LINES),
+        most_digest_lines=MOST_DIGEST_LINES,
         other_checks=[check for check in result.checks if id(check) not in listed],
         steps=[] if result.map else list(zip(result.steps, _sections(result), strict=True)),
         map_picture=_map_picture(result),

@@ -7,12 +7,14 @@ from importlib.metadata import version
 from typing import Any, Literal
 
 from analysis.frequency.response import Response
-from analysis.judging.checks import Check, Outcome, Verdict, overall
+from analysis.judging.checks import Check, Outcome, Verdict, overall, worst_of
 from analysis.judging.codes import Code
 from analysis.rating import Rating
 from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
 from harness.assessment.coverage import Covered, coverage, gap, resting_on
 from harness.assessment.parameter_map import ParameterMap
+from harness.assessment.regression import AgainstBaseline
+from harness.assessment.run_record import RunRecord
 from harness.assessment.step import Assessment
 from harness.storage.evidence.seals import sealed_result
 from harness.storage.json_text import CONVENTIONS, plain
@@ -41,6 +43,8 @@ class Result:
     # How the run folder differs from what was recorded.
     changes: tuple[str, ...] = ()
     was_shut_down: bool = True
+    record: RunRecord | None = None
+    baseline: AgainstBaseline | None = None
 
     def __repr__(self) -> str:
         return f"<Result of {self.title}: {self.verdict or 'not judged'}>"
@@ -78,6 +82,11 @@ class Result:
         return ""
 
     @property
+    def baseline_note(self) -> str:
+        """To follow the verdict on a terminal's last line."""
+        return f", {self.baseline.word}" if self.baseline else ""
+
+    @property
     def headline(self) -> str:
         return f"{self.verdict or 'not judged'}{self.qualification}"
 
@@ -89,7 +98,10 @@ class Result:
 
     @property
     def outcome(self) -> Outcome | None:
-        return self.verdict if self.was_shut_down else "unsafe"
+        """What sets the exit status: the verdict, unless the shutdown or the baseline shows worse."""
+        if not self.was_shut_down:
+            return "unsafe"
+        return worst_of([self.verdict, self.baseline.verdict if self.baseline else None])
 
     @property
     def responses(self) -> dict[str, Response]:
@@ -171,6 +183,8 @@ class Result:
             *self.gaps,
             *self.unconfirmed,
             *self.assumptions,
+            *(self.record.remarks if self.record else ()),
+            *(self.baseline.lines if self.baseline else ()),
         ]
 
     def _leading(self, found: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -205,6 +219,8 @@ class Result:
             "tolerances": self.tolerances.or_ordinary.model_dump() if self.tolerances else None,
             "codes": [code.model_dump() for code in self.codes],
             "provenance": self.provenance.model_dump(exclude_unset=True) if self.provenance else None,
+            "record": self.record and self.record.to_dict(),
+            "baseline": self.baseline and self.baseline.to_dict(),
             "files": self.files,
             "channels": self.channels,
             "map": self.map.to_dict() if self.map else None,

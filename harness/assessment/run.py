@@ -1,14 +1,20 @@
 """Works out a run's checks from its folder alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from analysis.errors import InputError
 from analysis.judging.checks import Check
 from analysis.judging.codes import Code, Requirement
+from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
+from harness.assessment.baseline import Baseline
+from harness.assessment.regression import AgainstBaseline, hold_against
 from harness.assessment.result import Result
+from harness.assessment.run_record import RunRecord
 from harness.assessment.step import Assessment
 from harness.assessment.stored_tests import StoredTests, Test
+from harness.assessment.tracked import Tracked, with_repeatability
 from harness.storage.capture_file import read_log
 from harness.storage.run_folder import RunFolder, StepRecord
 from sequences.findings import Evidence, Findings
@@ -21,12 +27,18 @@ _NOT_JUDGED = {
 }
 
 
-def _evidence(folder: RunFolder, step: StepRecord, test: Test) -> Evidence[Requirement]:
+def _sensors(folder: RunFolder) -> SensorTolerances:
     simulated = folder.provenance.simulated
+    return simulated.numerical_error if simulated else folder.provenance.tolerances
+
+
+def _evidence(
+    folder: RunFolder, step: StepRecord, test: Test, sensors: SensorTolerances
+) -> Evidence[Requirement]:
     return Evidence(
         step.name,
         folder.provenance.rating,
-        simulated.numerical_error if simulated else folder.provenance.tolerances,
+        sensors,
         step.recordings(),
         test.code,
         test.requirement,
@@ -37,7 +49,9 @@ def _evidence(folder: RunFolder, step: StepRecord, test: Test) -> Evidence[Requi
     )
 
 
-def assess_step(folder: RunFolder, step: StepRecord, test: Test | None = None) -> Assessment:
+def assess_step(
+    folder: RunFolder, step: StepRecord, test: Test | None = None, sensors: SensorTolerances | None = None
+) -> Assessment:
     """A step that is not done, or whose captures cannot be used, is inconclusive."""
     test = test or StoredTests(folder).of(step)
     findings, problem = None, ""
@@ -45,7 +59,7 @@ def assess_step(folder: RunFolder, step: StepRecord, test: Test | None = None) -
         problem = "the device failed before anything was recorded"
     elif step.status == "done":
         try:
-            findings = test.kind.assess(_evidence(folder, step, test))
+            findings = test.kind.assess(_evidence(folder, step, test, sensors or _sensors(folder)))
             if not isinstance(findings, Findings):
                 raise TypeError(f"assess returned {findings!r:.40}, and not Findings")
             checks = list(findings.checks)
@@ -89,8 +103,42 @@ def _made_on_the_bench(step: StepRecord) -> Iterator[Check]:
             yield replace(check, verdict="inconclusive", reason=reason)
 
 
+def repeatable_values(
+    folder: RunFolder, steps: Sequence[Assessment], trust_code: bool = False
+) -> Iterator[Tracked]:
+    stored, are_exact = StoredTests(folder, trust_code), _sensors(folder) == EXACT_SENSORS
+
+    def exactly(step: Assessment) -> list[Tracked]:
+        if step.record and not are_exact:
+            step = assess_step(folder, step.record, stored.of(step.record), EXACT_SENSORS)
+        return step.tracked()
+
+    for step in steps:
+        yield from with_repeatability(step.tracked(), partial(exactly, step))
+
+
+def _against_baseline(
+    folder: RunFolder, steps: Sequence[Assessment], trust_code: bool
+) -> AgainstBaseline | None:
+    try:
+        if (baseline := Baseline.kept_in(folder.path)) is None:
+            return None
+        return hold_against(
+            baseline,
+            list(repeatable_values(folder, steps, trust_code)),
+            (step.name for step in steps if step.is_in_doubt),
+            baseline.shares_sensors_with(folder.provenance),
+        )
+    except InputError as error:
+        return AgainstBaseline(None, doubts=(str(error),))
+
+
 def assess_run(
-    folder: RunFolder, code: Code | None = None, trust_code: bool = False, known: Iterable[Assessment] = ()
+    folder: RunFolder,
+    code: Code | None = None,
+    trust_code: bool = False,
+    known: Iterable[Assessment] = (),
+    with_baseline: bool = True,
 ) -> Result:
     """With a code, the steps are judged by it in place of those that the run was made for.
 
@@ -107,13 +155,14 @@ def assess_run(
     }
     codes = {test.code.model_dump_json(): test.code for test in tests if test.code}
     provenance = folder.provenance
+    assessed = tuple(
+        made.get(step.index) or assess_step(folder, step, test)
+        for step, test in zip(steps, tests, strict=True)
+    )
     return Result(
         f"{provenance.device}: {provenance.sequence}",
         provenance.rating,
-        tuple(
-            made.get(step.index) or assess_step(folder, step, test)
-            for step, test in zip(steps, tests, strict=True)
-        ),
+        assessed,
         tuple(codes.values()),
         provenance.tolerances,
         provenance=provenance,
@@ -125,4 +174,7 @@ def assess_run(
         digest=None if any(change.spoils == "run" for change in changes) else folder.digest(),
         changes=tuple(map(str, changes)),
         was_shut_down=folder.was_shut_down(),
+        record=RunRecord(folder.sittings()),
+        # The baseline's margins are those to the run's own codes.
+        baseline=_against_baseline(folder, assessed, trust_code) if with_baseline and not code else None,
     )

@@ -1,11 +1,14 @@
 """What became of one step of a run, or of one set of files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from analysis.judging.checks import Check, Verdict, overall
+from harness.assessment.tracked import Tracked, tracked_in
+from harness.storage.json_text import plain
 from harness.storage.run_folder import StepRecord
-from sequences.findings import Findings
+from sequences.findings import Figure, Findings
 from sequences.kind import Kind
 
 
@@ -38,13 +41,26 @@ class Assessment:
                 return "the run ended before this step"
         return None
 
+    @property
+    def is_in_doubt(self) -> bool:
+        return bool(self.findings and self.findings.doubts)
+
+    @property
+    def _figures(self) -> Mapping[str, Figure]:
+        return self.findings.figures if self.findings else {}
+
+    def tracked(self) -> list[Tracked]:
+        return tracked_in([plain(self._figures_dict() | self.heading_dict())])
+
+    def _figures_dict(self) -> dict[str, Any]:
+        return {"figures": {name: figure.to_dict() for name, figure in self._figures.items()}}
+
     def findings_dict(self) -> dict[str, Any]:
         if self.findings is None:
             return {}
-        figures = {name: figure.to_dict() for name, figure in self.findings.figures.items()}
         if self.record and self.record.parameters:
-            return {"figures": figures}  # A map has thousands of steps.
-        return {**self.findings.to_dict(), "figures": figures}
+            return self._figures_dict()  # A map has thousands of steps.
+        return self.findings.to_dict() | self._figures_dict()
 
     def heading_dict(self) -> dict[str, Any]:
         return {
@@ -53,4 +69,8 @@ class Assessment:
             "status": self.record.status if self.record else "done",
             "problem": self.problem or None,
             "checks": self.checks,
+            "tracking": {
+                name: {"title": each.title, "worse": each.worse, "repeatability": each.reading.repeatability}
+                for name, each in self._figures.items()
+            },
         }

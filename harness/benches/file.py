@@ -16,6 +16,8 @@ from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
 from controllers.sampled.device import ControllerDevice
 from harness.benches.ideal import IdealBench, SimulationTable
 from harness.configuration import builtin, toml_file
+from harness.storage.evidence.lab_record import Equipment, Particulars
+from harness.storage.evidence.manifest import NOT_NAMED
 from instruments.dsp.budget import DspBudget
 from instruments.limits import Limits
 from instruments.registry import driver_class, driver_file
@@ -52,6 +54,8 @@ class BenchFile(Settings):
     notes: str = ""
     # A program and its arguments, run when a shutdown is not confirmed.
     alarm_command: tuple[str, ...] = ()
+    record: Particulars = Particulars()
+    equipment: dict[str, Equipment] = Field(default_factory=dict)
     rating: Rating
     limits: Limits = Limits()
     sensors: SensorTolerances = EXACT_SENSORS
@@ -98,7 +102,12 @@ class BenchDefinition:
 
     @property
     def device_name(self) -> str:
-        return self.simulation.device.name if self.simulation else self.file.device_under_test or "not named"
+        named = self.file.device_under_test
+        if self.simulation is None:
+            return named or NOT_NAMED
+        return (
+            f"{named} (simulated by {self.simulation.device.name})" if named else self.simulation.device.name
+        )
 
     @property
     def ideal(self) -> IdealBench | None:
@@ -137,16 +146,27 @@ class BenchDefinition:
             self.simulation.protection.model_dump(),
         )
         return self.file.model_dump(
-            exclude={"notes": True, "alarm_command": True, "virtual": {"device"}, "simulation": {"device"}}
+            exclude={
+                "notes": True,
+                "alarm_command": True,
+                "record": True,
+                "equipment": True,
+                "virtual": {"device"},
+                "simulation": {"device"},
+            }
         ), device
+
+    def instrument_tables(self) -> Mapping[str, Mapping[str, Any]]:
+        if self.simulation is None:
+            return {name: table.model_dump() for name, table in self.file.instruments.items()}
+        return {} if isinstance(self.simulation, IdealBench) else self.simulation.planned_tables()
 
     def build(self, tables: Mapping[str, Mapping[str, Any]] | None = None) -> Bench:
         """`tables` are those of stand-ins that are running. Without them a virtual bench is only a plan."""
         if isinstance(self.simulation, IdealBench):
             return self.simulation.planned()
         if tables is None:
-            written = {name: table.model_dump() for name, table in self.file.instruments.items()}
-            tables = self.simulation.planned_tables() if self.simulation else written
+            tables = self.instrument_tables()
         built = {name: self._driver(f"instruments.{name}", dict(tables[name])) for name in tables}
         instruments = {name: instrument for name, (instrument, _) in built.items()}
         of_device = (settings for instrument, settings in built.values() if "device" in instrument.roles)

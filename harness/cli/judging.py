@@ -93,7 +93,11 @@ def put_out(result: "Result", out: Path | None, as_json: bool, *text: str | Tabl
 
     if out:
         say(f"Report: {save(result, out)}")
-    verdict = [f"Verdict: {result.verdict.upper()}{result.qualification}"] if result.verdict else []
+    verdict = (
+        [f"Verdict: {result.verdict.upper()}{result.qualification}{result.baseline_note}"]
+        if result.verdict
+        else []
+    )
     summary = [*check_lines(result.checks), *result.remarks, *verdict]
     payload = result.to_dict() if as_json else {}
     finish(payload, as_json, *text, *summary, verdict=result.outcome)

@@ -32,6 +32,7 @@ COMMANDS = {
     "inspect": "List and plot the channels of a file.",
     "envelope": "Print a grid code's frequency-domain envelopes.",
     "report": "Write the report of a run, or compare several.",
+    "index": "List a folder of runs, and plot their trends.",
     "verify": "Check that a run folder is as it was recorded.",
     "export": "Write a run's results or captures in another format.",
     "modes": "Eigenvalues, participation and sweeps of a model or network.",

@@ -11,6 +11,7 @@ from harness.benches.recovery import latch_remarks
 from harness.cli.output import finish, json_option, say, table
 from harness.cli.streams import printing_to_stderr
 from harness.runs.plan import StepPlan, plan_steps
+from harness.runs.routine import Routine, calibration_warnings, record_from
 from harness.runs.runner import check_jobs, execute
 from harness.runs.sequence_file import load_sequence
 from harness.runs.summary import check_lines, plan_remarks
@@ -29,6 +30,25 @@ from harness.storage.run_folder import new_run_path
 @click.option(
     "--jobs", type=int, metavar="N", help="On the bench simulation: steps at once, or -1 for every core."
 )
+@click.option(
+    "--record",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="For the report, such as operator=Ada or firmware=2.1.",
+)
+@click.option(
+    "--baseline",
+    type=click.Path(path_type=Path),
+    metavar="RUN",
+    help="Exit 1 if anything is worse than in this run.",
+)
+@click.option(
+    "--baseline-tolerance",
+    "tolerances",
+    multiple=True,
+    metavar="[NAME=]SIZE",
+    help="How much worse, beyond the uncertainty: 5%, 0.3dB or inertia_s=10%. Default: 2%.",
+)
 @json_option
 def command(
     sequence_name: str,
@@ -38,6 +58,9 @@ def command(
     dry_run: bool,
     resume: bool,
     jobs: int | None,
+    record: tuple[str, ...],
+    baseline: Path | None,
+    tolerances: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Run SEQUENCE, a built-in or a sequence file, on a bench."""
@@ -45,12 +68,13 @@ def command(
         raise click.UsageError("--resume needs --out, the run folder to continue")
     with printing_to_stderr():
         sequence, definition = load_sequence(sequence_name), load_bench(bench_name, device)
+        routine = Routine.of(sequence, definition, record_from(record), baseline, tolerances)
     check_jobs(jobs, definition)
     if dry_run:
         plans = plan_steps(sequence, definition)
         for remark in latch_remarks(definition):
             say(remark)
-        _show_plan(plans, as_json)
+        _show_plan(plans, calibration_warnings(definition), as_json)
 
     from harness.cli.screen import run_screen
 
@@ -58,7 +82,7 @@ def command(
     prompts = bool(definition.build().manual_instruments)
     title, simulated = f"{definition.device_name}: {sequence.name}", bool(definition.file.virtual)
     with printing_to_stderr(), run_screen(title, simulated, shown=not prompts) as reader:
-        run = execute(sequence, definition, out, say, resume, reader, jobs)
+        run = execute(sequence, definition, out, say, resume, reader, jobs, routine)
     result, bench_time_s = run.result, run.folder.bench_time_s()
     steps = [
         {"name": step.name, "kind": step.kind, "status": step.status, "bench_time_s": step.bench_time_s}
@@ -70,11 +94,13 @@ def command(
         "verdict": result.verdict,
         "headline": result.headline,
         "checks": result.checks,
+        "record": result.record and result.record.to_dict(),
+        "baseline": result.baseline and result.baseline.to_dict(),
         "steps": steps,
         "bench_time_s": bench_time_s,
     }
     where = "a VIRTUAL bench" if virtual else definition.name
-    headline = (result.verdict or "done").upper() + result.qualification
+    headline = (result.verdict or "done").upper() + result.qualification + result.baseline_note
     if ideal := definition.ideal:
         where = "the SIMULATION bench"
         payload |= {"simulated": ideal.simulated.model_dump(), "map": result.map and result.map.to_dict()}
@@ -93,7 +119,7 @@ def _step_lines(result: Result) -> list[str]:
     return [*filter(None, summaries), *check_lines(result.checks)]
 
 
-def _show_plan(plans: list[StepPlan], as_json: bool) -> NoReturn:
+def _show_plan(plans: list[StepPlan], calibration: list[str], as_json: bool) -> NoReturn:
     steps = [
         plan.step.entry.model_dump(include={"name", "kind", "p_pu", "q_pu"})
         | {"status": "not tested" if plan.not_tested else "not run", "problem": plan.not_tested or None}
@@ -113,10 +139,12 @@ def _show_plan(plans: list[StepPlan], as_json: bool) -> NoReturn:
     )
     which = "that is left " if any(plan.not_tested for plan in plans) else ""
     finish(
-        {"steps": steps, "checks": [], "bench_time_s": bench_time_s, "disk_bytes": disk_bytes},
+        {"steps": steps, "checks": [], "bench_time_s": bench_time_s, "disk_bytes": disk_bytes}
+        | {"calibration": calibration},
         as_json,
         table(["Step", "P, pu", "Q, pu", "Bench time, s"], rows),
         *plan_remarks(plans),
+        *calibration,
         f"Every setpoint {which}is within the limits. Allow {bench_time_s:.0f} s of bench time and "
         f"{disk_bytes / 1e6:.0f} MB of disk; an adaptive scan usually needs less.",
     )

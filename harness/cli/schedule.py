@@ -1,19 +1,23 @@
 """`gridbench schedule`."""
 
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
-from analysis.judging.checks import Check, overall
+from analysis.judging.checks import Verdict, worst_of
 from harness.benches.awake import staying_awake
 from harness.benches.file import load_bench
 from harness.benches.lock import locked
 from harness.benches.recovery import latch_remarks
 from harness.cli.output import finish, json_option, say
+from harness.runs.routine import calibration_warnings
 from harness.scheduling.file import load_schedule
 from harness.scheduling.scheduler import Scheduler
 from instruments.errors import BenchFault
+
+_VERDICTS: dict[str, Verdict] = {"fail": "fail", "regression": "fail", "inconclusive": "inconclusive"}
 
 
 @click.command()
@@ -34,12 +38,15 @@ def command(file: Path, dry_run: bool, once: bool, as_json: bool) -> None:
     ]
     if dry_run:
         benches = (load_bench(job.bench, job.device, file.parent) for job in schedule.jobs)
-        for remark in dict.fromkeys(remark for bench in benches for remark in latch_remarks(bench)):
+        remarks = (
+            each for bench in benches for each in (*latch_remarks(bench), *calibration_warnings(bench))
+        )
+        for remark in dict.fromkeys(remarks):
             say(remark)
         finish({"next": {name: schedule.local(due) for name, due in upcoming.items()}}, as_json, *lines)
 
     index = scheduler.out / "index.html"
-    with locked([f"the schedule in {scheduler.out.resolve()}"], "schedule"):
+    with locked([f"the schedule in {scheduler.out.resolve()}"], "schedule"), closing(scheduler.end_commands):
         scheduler.check_benches()
         if once:
             runs = [scheduler.run(job, datetime.now(UTC)) for job in schedule.jobs]
@@ -50,5 +57,5 @@ def command(file: Path, dry_run: bool, once: bool, as_json: bool) -> None:
     for run in runs:
         if "error" in run:
             raise BenchFault(f"{run['job']}: {run['error']}")
-    verdict = overall(Check(**check) for run in runs for check in run["checks"])
+    verdict = worst_of(_VERDICTS.get(run["outcome"]) for run in runs)
     finish({"runs": runs, "index": index}, as_json, f"Index: {index}", verdict=verdict)

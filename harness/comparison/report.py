@@ -53,13 +53,13 @@ def compare(
     return Path(out)
 
 
-def _check_rows(runs: Sequence[Compared]) -> dict[str, list[dict[str, Any] | None]]:
+def _check_rows(runs: Sequence[Compared]) -> dict[str, list[Check | None]]:
     """Each check's outcome in every run. One that a run repeats gets a row each time."""
-    rows: dict[str, list[dict[str, Any] | None]] = {}
+    rows: dict[str, list[Check | None]] = {}
     for run in runs:
         seen = Counter[str]()
-        for check in run.record["checks"]:
-            name = f"{Check(**check).label}, {check['domain']} domain"
+        for check in (Check(**stored) for stored in run.record["checks"]):
+            name = f"{check.label}, {check.domain} domain"
             seen[name] += 1
             name += f" ({seen[name]})" * (seen[name] > 1)
             rows.setdefault(name, [None] * len(runs))[run.order] = check

@@ -2,18 +2,20 @@
 
 import base64
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import jinja2
 from cycler import cycler
 from markupsafe import Markup
 
 from harness.storage.json_text import CONVENTIONS
-from sequences.section import number
+from sequences.section import amount, number, span
 
 # matplotlib is slow to load, and a run's report does without it.
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = COLOURS = (
     "#0b5cad", "#e08a00", "#00866b", "#9b4f96", "#56b4e9", "#c62828", "#667085",
 )  # fmt: skip
 WIDTH_IN = 9.0
+_MOST_IN_MARGIN = 120
 
 _STYLE = {
     "axes.edgecolor": "#98a2b3",
@@ -96,6 +99,11 @@ def _opening(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def _css_text(text: str) -> Markup:
+    """A user's text as a string of CSS, in which no character can end the string or the style sheet."""
+    return Markup('"{}"').format("".join(f"\\{ord(character):06x}" for character in text[:_MOST_IN_MARGIN]))
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("harness.reports"),
     autoescape=True,
@@ -104,7 +112,13 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    number=number, opening=_opening, sentence=lambda text: f"{_opening(text).rstrip('.')}."
+    amount=amount,
+    css_text=_css_text,
+    link=lambda path: quote(os.fsencode(path)),
+    span=span,
+    number=number,
+    opening=_opening,
+    sentence=lambda text: f"{_opening(text).rstrip('.')}.",
 )
 _TEMPLATES.globals.update(version=version("gridbench"), conventions=CONVENTIONS)
 

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,8 +12,11 @@ import pytest
 from filelock import FileLock
 
 from analysis.errors import InputError
+from harness.assessment import Result
 from harness.benches.file import BenchDefinition, load_bench
 from harness.benches.owner import OWNER_PID
+from harness.runs.baseline import baseline_of_test
+from harness.runs.routine import Routine, record_from
 from harness.runs.runner import Run, execute
 from harness.runs.sequence_file import Sequence, load_sequence, sequence_from
 from harness.runs.summary import check_lines
@@ -22,11 +26,16 @@ from instruments.roles import Role
 
 
 class BenchUnderTest:
-    """Each call fails the test unless its verdict is `pass`. With `check=False` it only returns the run."""
+    """Each call fails the test unless its verdict is `pass`. With `check=False` it only returns the run.
+
+    A regression fails the test in either case. `record` starts as --bench-record, and a test may change it.
+    """
 
     def __init__(self, definition: BenchDefinition, test: pytest.Item, out: Path, shared: Path) -> None:
         self.definition = definition
         self._test, self._out, self._shared = test, out, shared
+        self.record = record_from(test.config.getoption("bench_record"))
+        self._calls = 0
 
     def run(self, sequence: str | Path, *, check: bool = True) -> Run:
         """A built-in sequence, or a file whose path starts from the test's folder."""
@@ -59,9 +68,17 @@ class BenchUnderTest:
         __tracebackhide__ = True
         return self._execute(lambda: sequence_from({"steps": [keys]}, self._test.path), check)
 
+    def _routine(self, sequence: Sequence) -> Routine:
+        config, call = self._test.config, self._test.nodeid + f" #{self._calls}" * (self._calls > 1)
+        if (baseline := config.getoption("bench_baseline")) is not None:
+            baseline = baseline_of_test(config.invocation_params.dir / baseline, call)
+        tolerances = config.getoption("bench_tolerances")
+        return Routine.of(sequence, self.definition, self.record, baseline, tolerances, call)
+
     def _execute(self, load: Callable[[], Sequence], check: bool) -> Run:
         __tracebackhide__ = True
         note = self._test.user_properties.append
+        self._calls += 1
         # Two workers may start tests with like names in the same second.
         out = new_run_path(self._out, f"{os.environ.get('PYTEST_XDIST_WORKER', '')} {self._test.name}")
         # What pytest captures is lost when it is stopped or killed, and an alarm must not be.
@@ -72,7 +89,8 @@ class BenchUnderTest:
                 if capture and self.definition.file.instruments
                 else nullcontext()
             ):
-                run = execute(load(), self.definition, out, lambda text: print(text, file=sys.stderr))
+                sequence, say = load(), partial(print, file=sys.stderr)
+                run = execute(sequence, self.definition, out, say, routine=self._routine(sequence))
         except BenchCannot as error:
             pytest.skip(str(error))
         except (InputError, BenchFault) as error:
@@ -87,13 +105,32 @@ class BenchUnderTest:
         note(("gridbench.verdict", verdict or "none"))
         for line in check_lines(checks):
             note(("gridbench.check", line))
+        self._test.user_properties.extend(_properties(run.result, self._calls))
+        if remarks := run.result.record and run.result.record.remarks:
+            (self._shared / "record.txt").write_text(" ".join(remarks), encoding="utf-8")
         if virtual:
             (self._shared / "virtual.txt").write_text("the bench was VIRTUAL", encoding="utf-8")
+        reasons = list(run.result.baseline.findings) if run.result.baseline else []
         if check and verdict != "pass":
             lines = check_lines(each for each in checks if each.verdict != "pass")
-            reasons = lines or ["nothing was judged: give a code, call rig.check, or use check=False"]
+            reasons += lines or ["nothing was judged: give a code, call rig.check, or use check=False"]
+        if reasons:
             pytest.fail("\n".join([*reasons, f"Report: {run.report}"]), pytrace=False)
         return run
+
+
+def _properties(result: Result, call: int) -> Iterator[tuple[str, object]]:
+    """For JUnit: the record, the baseline's verdict, and each number under a name of its own."""
+    for key, text in result.record.particulars.items() if result.record else ():
+        if text:
+            yield f"gridbench.record.{key}", text
+    if result.baseline:
+        yield "gridbench.baseline", result.baseline.verdict
+    for each in (each for step in result.steps for each in step.tracked()):
+        name = f"{each.step}{f' #{call}' * (call > 1)}.{each.name}"
+        for part in ("value", "low", "high"):
+            if (number := getattr(each, part)) is not None and (part == "value" or each.low != each.high):
+                yield f"gridbench.{part}.{name}", number
 
 
 @contextmanager
@@ -102,6 +139,7 @@ def bench_for(request: pytest.FixtureRequest, shared: Path) -> Iterator[BenchUnd
     try:
         definition = load_bench(config.getoption("bench"), config.getoption("bench_device"), started_in)
         bench = definition.build()
+        record_from(config.getoption("bench_record"))
     except InputError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
     for role in (role for marker in request.node.iter_markers("bench_roles") for role in marker.args):

@@ -16,10 +16,12 @@ from harness.assessment.writing import REPORT
 from harness.benches.file import BenchDefinition
 from harness.benches.opening import OpenBench, open_bench
 from harness.runs.plan import plan_steps, within_active_range
+from harness.runs.routine import NO_ROUTINE, Routine, calibration_warnings
 from harness.runs.sequence_file import Sequence
 from harness.runs.simulated_steps import SimulatedSteps
 from harness.runs.status import RunStatus, followed
 from harness.runs.steps import run_steps
+from harness.storage.evidence.lab_record import LabRecord
 from harness.storage.journal import now
 from harness.storage.json_text import to_json
 from harness.storage.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
@@ -57,6 +59,7 @@ def execute(
     resume: bool = False,
     on_event: Emit | None = None,
     jobs: int | None = None,
+    routine: Routine = NO_ROUTINE,
 ) -> Run:
     """What can be refused is refused before the first connection, or else before anything is on."""
     check_jobs(jobs, definition)
@@ -71,11 +74,14 @@ def execute(
         for what, digest in fingerprints.items():
             if folder.manifest.fingerprints.get(what) != digest:
                 raise InputError(f"the {what} has changed since {out} was started, so it cannot be resumed")
+        routine = routine.resuming(folder)
         if not remaining and folder.was_shut_down():
             return Run(folder, write_results(folder))
     else:
         refuse_if_used(out)
     _require_space(out, sum(plans[index].disk_bytes for index in remaining) + SPARE_BYTES)
+    for warning in calibration_warnings(definition):
+        say(warning)
 
     started = False
     try:
@@ -87,9 +93,10 @@ def execute(
                 if folder and identities != folder.provenance.identities:
                     raise InputError(f"the instruments are not those that {out} was started with")
                 plans = within_active_range(sequence, plans, opened.bench)
+                record = routine.record_of(opened, identities)
             to_do = {index: plans[index] for index in remaining if not plans[index].not_tested}
             if folder is None:
-                provenance = _provenance(sequence, opened, identities)
+                provenance = _provenance(sequence, opened, identities, record)
                 entries = tuple(plan.step.entry for plan in plans)
                 manifest = Manifest(
                     provenance=provenance,
@@ -97,8 +104,8 @@ def execute(
                     steps=entries,
                     own_kinds=sequence.own_kinds,
                 )
-                folder = RunFolder.create(out, manifest, definition.inputs | sequence.inputs)
-            folder.begin_session(identities=identities, versions=_versions())
+                folder = RunFolder.create(out, manifest, definition.inputs | sequence.inputs | routine.inputs)
+            folder.begin_session(identities=identities, versions=_versions(), record=record.model_dump())
             started = True
             status = RunStatus(
                 title=f"{definition.device_name}: {sequence.name}", virtual=folder.provenance.virtual
@@ -167,7 +174,9 @@ def _versions() -> dict[str, str]:
     return {name: metadata.version(name) for name in LIBRARIES} | system
 
 
-def _provenance(sequence: Sequence, opened: OpenBench, identities: dict[str, str]) -> Provenance:
+def _provenance(
+    sequence: Sequence, opened: OpenBench, identities: dict[str, str], record: LabRecord
+) -> Provenance:
     definition, notes = opened.definition, opened.bench.report_notes
     if opened.controller:
         notes = notes | {"controller": list(opened.controller.device.remarks)}
@@ -184,5 +193,6 @@ def _provenance(sequence: Sequence, opened: OpenBench, identities: dict[str, str
         instrument_notes=notes,
         versions=_versions(),
         seeds=opened.seeds,
+        record=record,
         simulated=definition.ideal.simulated if definition.ideal else None,
     )

@@ -3,13 +3,21 @@
 from collections.abc import Iterable, Sequence
 
 from analysis.judging.checks import Check
+from analysis.reading import readable_unit
 from harness.runs.plan import StepPlan
+
+
+def _margin(check: Check) -> str:
+    if check.domain == "frequency" or check.headroom is None:
+        return f"{check.margin_db:+.2f} dB"
+    factor, unit = readable_unit(check.unit or "", check.headroom)
+    return f"{factor * check.headroom:+.3g} {unit} ({check.margin_db:+.2f} dB)"
 
 
 def check_lines(checks: Iterable[Check]) -> list[str]:
     lines = []
     for check in checks:
-        margin = "" if check.margin_db is None else f", margin {check.margin_db:+.2f} dB"
+        margin = f", margin {_margin(check)}" if check.margin_db is not None else ""
         where = "" if check.worst_hz is None else f" at {check.worst_hz:.3g} Hz"
         heading = f"{check.label} ({check.domain}): {check.verdict.upper()}"
         # The margin says all there is to say of a passed envelope.

@@ -13,7 +13,10 @@ from analysis.settings import Settings
 from harness.benches.file import load_bench
 from harness.configuration import toml_file
 from harness.runs.plan import plan_steps
+from harness.runs.routine import Routine
 from harness.runs.sequence_file import load_sequence
+from harness.scheduling.end_command import program_of
+from harness.storage.evidence.lab_record import Particulars
 
 
 def _cron(expression: str) -> str:
@@ -39,6 +42,12 @@ class Job(Settings):
     sequence: str
     bench: str
     device: str | None = None
+    record: Particulars = Particulars()
+    baseline: str | None = None
+    baseline_tolerances: tuple[str, ...] = ()
+    # A program and its arguments.
+    end_command: tuple[str, ...] = ()
+    end_command_timeout_s: float = Field(60.0, gt=0, le=3600)
 
 
 class Schedule(Settings):
@@ -67,10 +76,20 @@ def load_schedule(path: Path) -> Schedule:
     schedule = toml_file.load(Schedule, path)
     for job in schedule.jobs:
         try:
-            planned_times_s(job, path.parent)
+            _check(job, path.parent)
         except InputError as error:
             raise InputError(f"{path}: job {job.name!r}: {error}") from error
     return schedule
+
+
+def _check(job: Job, beside: Path) -> None:
+    planned_times_s(job, beside)
+    if job.end_command:
+        program_of(job.end_command, beside)
+    if job.baseline is not None or job.baseline_tolerances:
+        sequence, definition = load_sequence(job.sequence, beside), load_bench(job.bench, job.device, beside)
+        baseline = None if job.baseline is None else beside / job.baseline
+        Routine.of(sequence, definition, baseline=baseline, tolerances=job.baseline_tolerances)
 
 
 def planned_times_s(job: Job, beside: Path) -> list[float]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from analysis.errors import InputError
 from harness.benches.owner import OWNER_PID, STOP_FILE, TOLERANT_SCHEDULE
+from harness.comparison.listed import outcome_of
 from harness.runs.time_limit import time_limit_s
 from harness.scheduling.file import Job, planned_times_s
 from harness.storage.run_folder import MANIFEST
@@ -23,12 +24,15 @@ POLL_S = 0.2
 
 
 def launch(job: Job, beside: Path, out: Path, tolerant_schedule: str | None) -> dict[str, Any]:
-    """Returns the `outcome` (a verdict, done, refused or fault) and what else the index shows."""
+    """Returns the `outcome` (a verdict, done, regression, refused or fault) and what else the index shows."""
     try:
         allowed_s = sum(map(time_limit_s, planned_times_s(job, beside))) + EXTRA_S
     except InputError as refusal:  # its files may have been edited since the schedule was read
         return {"outcome": "refused", "error": str(refusal)}
     arguments = ["run", "--json", f"--out={out.resolve()}", f"--bench={job.bench}"]
+    arguments += [f"--record={key}={text}" for key, text in job.record.model_dump(exclude_unset=True).items()]
+    arguments += [f"--baseline={job.baseline}"] * (job.baseline is not None)
+    arguments += [f"--baseline-tolerance={text}" for text in job.baseline_tolerances]
     arguments += [*([f"--device={job.device}"] if job.device else []), "--", job.sequence]
     variables = {OWNER_PID: str(os.getpid()), TOLERANT_SCHEDULE: tolerant_schedule or ""}
     status, printed = _run(arguments, variables, beside, allowed_s)
@@ -37,10 +41,20 @@ def launch(job: Job, beside: Path, out: Path, tolerant_schedule: str | None) -> 
     with suppress(ValueError):
         reply = dict(json.loads(printed))
     if "checks" in reply:
-        return {"outcome": reply["verdict"] or "done", "checks": reply["checks"], "virtual": reply["virtual"]}
+        return _finished(reply)
     error = reply.get("error", f"the run ended with status {status} and no result")
     # The folder is made before anything is switched on.
     return {"outcome": "fault" if (out / MANIFEST).exists() else "refused", "error": error}
+
+
+def _finished(reply: dict[str, Any]) -> dict[str, Any]:
+    remarks = [*(reply["baseline"]["findings"] if reply["baseline"] else ()), *reply["record"]["remarks"]]
+    return {
+        "outcome": outcome_of(reply),
+        "checks": reply["checks"],
+        "virtual": reply["virtual"],
+        "remarks": remarks,
+    }
 
 
 def _run(

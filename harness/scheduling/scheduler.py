@@ -13,8 +13,9 @@ from harness.benches.file import load_bench
 from harness.benches.lock import BenchBusy
 from harness.benches.opening import open_recovery
 from harness.benches.recovery import Latched
+from harness.comparison.index import write_index
+from harness.scheduling.end_command import EndCommands, Ending
 from harness.scheduling.file import Job, Schedule
-from harness.scheduling.index import write_index
 from harness.scheduling.launch import launch
 from harness.storage.journal import append_event, read_events
 from harness.storage.run_folder import new_run_path
@@ -48,6 +49,7 @@ class Scheduler:
     ) -> None:
         self.out = beside / schedule.out
         self._schedule, self._beside, self._say, self._clock = schedule, beside, say, clock
+        self.end_commands = EndCommands(beside, self.out, say)
         self._tolerant_as = str(self.out.resolve()) if schedule.on_fault == "continue" else None
         last_due = {entry["job"]: datetime.fromisoformat(entry["due"]) for entry in read_history(self.out)}
         # For each job, the earliest time that has been neither served nor listed as missed.
@@ -79,7 +81,7 @@ class Scheduler:
             if unserved < now - timedelta(minutes=schedule.grace_minutes):
                 self._unserved[job] = due
                 reason = f"It could not start in time, nor could any other before {schedule.local(due)}"
-                self._note(job, unserved, None, outcome="missed", error=reason)
+                self._end(job, unserved, None, outcome="missed", error=reason)
             elif due <= now:
                 self._unserved[job] = schedule.next_time(job, due)
                 self.run(job, due)
@@ -100,7 +102,7 @@ class Scheduler:
         latched = self._latch_of(job) if "error" in ended else None
         if latched and latched.record.was_unconfirmed:
             ended["outcome"] = "unsafe"
-        self._note(job, due, folder.name, **ended)
+        self._end(job, due, folder.name, **ended)
         if latched:
             raise BenchFault(f"the schedule has stopped: {latched}")
         if (ended["outcome"], self._schedule.on_fault) == ("fault", "stop"):
@@ -130,10 +132,25 @@ class Scheduler:
                 due = datetime.fromisoformat(last["due"])
                 self._note(job, due, last["folder"], outcome="unsafe", error=last["error"])
 
+    def _end(self, job: Job, due: datetime, folder: str | None, **facts: Any) -> None:
+        self._note(job, due, folder, **facts)
+        if job.end_command:
+            ending = Ending(job.name, facts["outcome"], _summary(job, facts), self.out, folder)
+            self.end_commands.start(job.end_command, job.end_command_timeout_s, ending)
+
     def _note(self, job: Job, due: datetime, folder: str | None, **facts: Any) -> None:
         self.out.mkdir(parents=True, exist_ok=True)
         when = self._schedule.local(due)
         entry = {"format_version": FORMAT_VERSION, "job": job.name, "due": when, "folder": folder, **facts}
         append_event(self.out / "schedule.jsonl", "job", **entry)
-        self._say(f"{when} {job.name}: {facts['outcome']}. {facts.get('error', '')}".strip())
-        write_index(self.out, read_history(self.out), self._schedule.time_zone)
+        self._say(f"{when} {_summary(job, facts)}")
+        try:
+            write_index(self.out, read_history(self.out))
+        except (InputError, OSError) as error:
+            self._say(f"The index was not written: {error}")
+
+
+def _summary(job: Job, facts: dict[str, Any]) -> str:
+    virtual = " (on a virtual bench)" if facts.get("virtual") else ""
+    details = [facts.get("error", ""), *facts.get("remarks", ())]
+    return " ".join(filter(None, [f"{job.name}: {facts['outcome']}{virtual}.", *details]))

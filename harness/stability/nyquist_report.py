@@ -1,5 +1,7 @@
 """The report of a Nyquist study."""
 
+from datetime import date
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -15,14 +17,28 @@ _COLOURS = BLUE, ORANGE
 def render_nyquist(study: NyquistStudy) -> str:
     return render(
         "nyquist.html",
-        title="Stability on a grid",
+        title=f"{study.device_title}: stability on a grid",
         virtual=study.virtual,
         study=study,
-        facts=facts(study),
+        facts=[*_origin(study), *facts(study)],
         assumptions=study.assumptions,
         loci=embed(_loci(study), "The loop's eigenvalues in the complex plane"),
         curves=embed(_curves(study), "Loop gain, distance from -1 and passivity against frequency"),
     )
+
+
+def _origin(study: NyquistStudy) -> list[tuple[str, str]]:
+    def listed(texts: list[str]) -> str:
+        return ", ".join(dict.fromkeys(filter(None, texts))) or "not given"
+
+    records = [origin.record for origin in study.origins]
+    return [
+        ("Data", study.device.name),
+        ("Serial number", listed([record.stated("serial_number") for record in records])),
+        ("Firmware", listed([record.stated("firmware") for record in records])),
+        ("Scanned", listed([origin.started.replace("T", " ") for origin in study.origins])),
+        ("Studied", date.today().isoformat()),
+    ]
 
 
 def _loci(study: NyquistStudy) -> Figure:

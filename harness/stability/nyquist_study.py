@@ -30,6 +30,7 @@ from harness.files.options import UNSTATED, TableOptions
 from harness.files.scans import PLAUSIBLE_PU, read_scan
 from harness.stability import FORMAT_VERSION
 from harness.stability.scan_source import ScanSource, merged, read_source
+from harness.storage.evidence.manifest import NOT_NAMED, Provenance
 from harness.storage.json_text import CONVENTIONS
 
 _ASSUMPTIONS = (
@@ -64,6 +65,14 @@ class NyquistStudy:
     assumed_sensors: SensorTolerances | None = None
     # Those of both scans, without the assumed ones.
     known_sensors: SensorErrors | None = None
+    # Of the runs in which the device was scanned.
+    origins: tuple[Provenance, ...] = ()
+
+    @property
+    def device_title(self) -> str:
+        """Its name, where a run gives one. Otherwise that of its model or its file."""
+        named = dict.fromkeys(origin.device for origin in self.origins if origin.device != NOT_NAMED)
+        return ", ".join(named) or self.device.name
 
     def grid(self, scale: float = 1.0, compensation: float | None = None) -> Grid:
         scaled = Adjusted(self.line, scale)
@@ -158,7 +167,7 @@ class NyquistStudy:
 
     @property
     def headline(self) -> str:
-        pair = f"{self.device.name} on {self.grid_name}"
+        pair = f"{self.device_title} on {self.grid_name}"
         if self.compensation:
             pair += f" with {100 * self.compensation:.4g} % series compensation"
         if self.stable is None:
@@ -274,6 +283,7 @@ def study_nyquist(
         source.limit_hz,
         tolerances.or_ordinary if assumed else None,
         known[0].plus(known[1]) if grid else known[0],
+        source.origins,
     )
 
 

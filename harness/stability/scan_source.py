@@ -12,6 +12,7 @@ from analysis.frequency.response import OperatingPoint, Response
 from analysis.stability.admittance import Admittance, SensorErrors
 from harness.configuration import builtin, toml_file
 from harness.files import AdmittanceScan, read_scan
+from harness.storage.evidence.manifest import Provenance
 from instruments.limits import Limits
 from sequences.kinds.scan.procedure import tone_limit_hz
 
@@ -37,6 +38,8 @@ class ScanSource:
     sensors_included: bool = True
     # The highest tone that its bench can play.
     limit_hz: float = math.inf
+    # Of the runs that it comes from.
+    origins: tuple[Provenance, ...] = ()
 
     @property
     def rated(self) -> bool:
@@ -113,6 +116,7 @@ def merged(first: ScanSource, names: Sequence[str | Path], read: Reader = read_s
         virtual=any(source.virtual for source in sources),
         sensors_included=all(source.sensors_included for source in sources),
         limit_hz=max(source.limit_hz for source in sources),
+        origins=tuple(origin for source in sources for origin in source.origins),
     )
 
 
@@ -149,7 +153,16 @@ def _from_run(path: Path, number: int | None = None, near: OperatingPoint | None
     sample_rate_hz = findings[min(points)].recordings[0].sample_rate_hz
     limit_hz = tone_limit_hz(limits.get("bandwidth_hz", Limits().bandwidth_hz), sample_rate_hz, rating.f0_hz)
     parts = tuple(findings[k].response for k in points)
-    return ScanSource(str(path), parts, rating.impedance_ohm, rating.f0_hz, first, virtual, limit_hz=limit_hz)
+    return ScanSource(
+        str(path),
+        parts,
+        rating.impedance_ohm,
+        rating.f0_hz,
+        first,
+        virtual,
+        limit_hz=limit_hz,
+        origins=(folder.provenance,),
+    )
 
 
 def _same_point(one: OperatingPoint | None, other: OperatingPoint | None) -> bool:

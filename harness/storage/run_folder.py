@@ -15,6 +15,7 @@ from analysis.signals.recording import Recording
 from harness.storage.capture_file import open_capture
 from harness.storage.evidence.audit import Change, Record, file_digest
 from harness.storage.evidence.cross_check import cross_check
+from harness.storage.evidence.lab_record import LabRecord
 from harness.storage.evidence.layout import (
     CAPTURES,
     INPUTS,
@@ -56,6 +57,17 @@ class StepRecord:
 
     def recordings(self) -> list[Recording]:
         return [open_capture(path) for path in self.captures]
+
+
+@dataclass(frozen=True)
+class Sitting:
+    """One session at the bench: from the run's start, or a resumption, to its last line in the journal."""
+
+    started: str
+    ended: str
+    has_shutdown: bool
+    identities: dict[str, str]
+    record: LabRecord
 
 
 def file_name(text: str) -> str:
@@ -269,6 +281,22 @@ class RunFolder:
     def earlier_faults(self) -> list[str]:
         """What went wrong before that."""
         return [fault for session in self._sessions()[:-1] for fault in _faults(session)]
+
+    def sittings(self) -> tuple[Sitting, ...]:
+        first, sittings = self.provenance, []
+        for number, events in enumerate(self._sessions()):
+            opening, last = (events[0], events[-1]) if events else ({}, {})
+            started = str(opening.get("time", "")) if number else first.started
+            sittings.append(
+                Sitting(
+                    started,
+                    str(last.get("time", started)),
+                    any(event["event"] == "shutdown" for event in events),
+                    first.identities,
+                    LabRecord.model_validate(opening.get("record") or first.record),
+                )
+            )
+        return tuple(sittings)
 
     def _sessions(self) -> list[list[Event]]:
         sessions: list[list[Event]] = []

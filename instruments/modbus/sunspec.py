@@ -76,6 +76,10 @@ class SunSpec(ModbusUnit):
         return self._known[0]
 
     @property
+    def nameplate(self) -> dict[str, str]:
+        return _nameplate(self._points)
+
+    @property
     def _points(self) -> SunSpecPoints:
         if self._known is None:
             self.identify()
@@ -237,6 +241,11 @@ class SunSpec(ModbusUnit):
         return hold
 
 
-def _identity(points: SunSpecPoints) -> str:
+def _nameplate(points: SunSpecPoints) -> dict[str, str]:
     common = points.fetch(COMMON, "Mn", "SN")
-    return ",".join(" ".join(common.get(name, "").split()) for name in ("Mn", "Md", "SN", "Vr"))
+    names = {"make": "Mn", "model": "Md", "serial_number": "SN", "firmware": "Vr"}
+    return {key: " ".join(common.get(name, "").split()) for key, name in names.items()}
+
+
+def _identity(points: SunSpecPoints) -> str:
+    return ",".join(_nameplate(points).values())

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
+
+from harness.storage.evidence.lab_record import LabRecord
 
 FORMAT_VERSION = 2
 MANIFEST = "run.json"
@@ -26,6 +28,7 @@ class _AnyEvent(BaseModel, strict=True):
 
 class _Connected(_AnyEvent):
     identities: dict[str, str]
+    record: LabRecord | None = Field(None, strict=False)
 
 
 class _Check(BaseModel, strict=True, extra="forbid"):

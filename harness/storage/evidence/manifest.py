@@ -12,8 +12,11 @@ from analysis.rating import Rating
 from analysis.settings import Settings
 from analysis.signals.recording import SensorTolerances
 from harness.configuration.toml_file import validate
+from harness.storage.evidence.lab_record import LabRecord
 from harness.storage.evidence.layout import FORMAT_VERSION, MANIFEST
 from harness.storage.json_text import CONVENTIONS
+
+NOT_NAMED = "not named"
 
 
 class Simulated(Settings):
@@ -38,6 +41,7 @@ class Provenance(Settings):
     instrument_notes: dict[str, list[str]] = Field(default_factory=dict)
     versions: dict[str, str]
     seeds: dict[str, int]
+    record: LabRecord = LabRecord()
     simulated: Simulated | None = None
 
 

@@ -28,6 +28,12 @@ def sealed_result(record: Mapping[str, Any]) -> dict[str, Any]:
     return {**record, "checksum": _checksum(to_json(record).encode())}
 
 
+def is_intact(stored: Mapping[str, Any]) -> bool:
+    """Of a result that was read from its JSON."""
+    content = {key: value for key, value in stored.items() if key != "checksum"}
+    return stored.get("checksum") == _checksum(json.dumps(content).encode())
+
+
 def sealed_report(page: str, run_digest: str | None) -> str:
     content = f"{page}\n<!-- run {run_digest or 'none'}"
     return f"{content} checksum {_checksum(content.encode(errors='replace'))} -->\n"
@@ -41,7 +47,6 @@ def read_seal(path: Path) -> Seal | None:
         return Seal(digest, _checksum(found[1]) == found[3].decode())
     try:
         record = dict(json.loads(content))
-        checksum = record.pop("checksum")
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except (ValueError, TypeError, RecursionError):
         return None
-    return Seal(record.get("digest"), checksum == sealed_result(record)["checksum"])
+    return Seal(record.get("digest"), is_intact(record)) if "checksum" in record else None

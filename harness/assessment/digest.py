@@ -1,0 +1,54 @@
+"""A result in one line for each requirement, for a printed summary that has no room for every check."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from analysis.judging.checks import Check
+from harness.assessment.step import Assessment
+
+_WORST_FIRST = ("fail", "inconclusive", "not tested", "pass")
+
+
+def _nearness(check: Check) -> float:
+    """Its headroom as a share of its limit, by which checks in different units can be ranked."""
+    limit = max(abs(check.at_least or 0), abs(check.at_most or 0))
+    return check.headroom / limit if check.headroom is not None and limit else math.inf
+
+
+@dataclass(frozen=True)
+class DigestLine:
+    title: str
+    # Each with its verdict or "not tested", the worst first.
+    checks: list[tuple[str, Check]]
+
+    @property
+    def deciding(self) -> Check:
+        return self.checks[0][1]
+
+    @property
+    def is_tested(self) -> bool:
+        return self.checks[0][0] != "not tested"
+
+    @property
+    def counts(self) -> str:
+        return ", ".join(
+            f"{count} {word}" for word, count in Counter(word for word, _ in self.checks).items()
+        )
+
+
+def digest_of(steps: Sequence[Assessment], most_lines: int) -> list[DigestLine]:
+    """The variants of a requirement share a line. If there are still too many, the worst come first."""
+    groups: dict[str, list[tuple[str, Check]]] = {}
+    for step in steps:
+        for check in step.checks:
+            title = f"{check.code} {check.requirement.partition(',')[0]}".rstrip()
+            groups.setdefault(title, []).append(("not tested" if step.not_tested else check.verdict, check))
+    lines = [
+        DigestLine(title, sorted(checks, key=lambda each: (_WORST_FIRST.index(each[0]), _nearness(each[1]))))
+        for title, checks in groups.items()
+    ]
+    if len(lines) > most_lines:
+        lines.sort(key=lambda line: _WORST_FIRST.index(line.checks[0][0]))
+    return lines
