@@ -1,5 +1,6 @@
 """The entry point: finds the subcommand, and turns errors into one line and an exit status."""
 
+import gc
 import importlib
 import json
 import signal
@@ -16,6 +17,8 @@ from instruments.errors import BenchFault
 
 BAD_INPUT = 2
 BENCH_FAULT = 4
+# Python's own 700 would search the libraries again and again while they load.
+_OBJECTS_PER_COLLECTION = 10_000
 RATING_OPTIONS = {"f0_hz": "--f0", "s_base_va": "--s-base", "v_base_v": "--v-base"}
 
 # The summaries stand here so that --help imports none of the commands.
@@ -67,10 +70,13 @@ def gridbench() -> None:
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Left to find the arguments itself, click expands wildcards on Windows."""
+    if arguments is None:
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
     with outliving_their_readers(), handling_signals(signal.default_int_handler):
         status = _status_of(arguments)
         if arguments is None:
             end_standard_output()
+            gc.freeze()  # Or Python would spend half a second on collecting the libraries as it exits.
     sys.exit(status)
 
 
