@@ -55,7 +55,7 @@ def assess_step(
     """A step that is not done, or whose captures cannot be used, is inconclusive."""
     test = test or StoredTests(folder).of(step)
     findings, problem = None, ""
-    if step.status == "done" and step.device_failure and not (step.captures or step.logs):
+    if step.status == "done" and step.device_failure and not step.captures:
         problem = "the device failed before anything was recorded"
     elif step.status == "done":
         try:

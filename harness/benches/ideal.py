@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NoReturn, Self, cast
+from typing import Literal, NoReturn, Self, cast
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from analysis.arrays import Complexes
 from analysis.errors import InputError
 from analysis.rating import Rating
 from analysis.settings import Settings
 from analysis.signals.recording import SensorTolerances
 from controllers.model import Model
+from controllers.sampled.description import ControllerFailed
+from controllers.sampled.device import ControllerDevice
+from controllers.time_domain.site import Site, SiteBlock, SiteCircuit
+from harness.benches.controller_site import ControllerSite, store_monitors
 from harness.storage.evidence.manifest import Simulated
 from instruments.limits import EventLimits, Limits
 from instruments.roles import VIRTUAL_MARK, Instrument
@@ -23,9 +28,7 @@ from instruments.virtual.plant import Plant
 from instruments.virtual.protection import ProtectionSettings
 from instruments.virtual.settings import VirtualSettings
 from sequences.live.bench import Bench
-
-if TYPE_CHECKING:
-    from controllers.time_domain.site import Site
+from sequences.live.rig import StepRecorder
 
 # The solvers are accurate to 0.1 %. It widens each interval as a sensor's error would, since samples with
 # no noise would give an interval of no width.
@@ -82,13 +85,23 @@ class SimulationTable(Settings):
     second_unit_share: float = Field(0.5, ge=0.05, le=20)
 
 
+class _StrictSite(ControllerSite):
+    """With no stand-in between, the step can be told of a failure at once."""
+
+    def advance(self, source_pu: Complexes, circuit: SiteCircuit) -> SiteBlock:
+        block = super().advance(source_pu, circuit)
+        if self.failure:
+            raise ControllerFailed(self.failure)
+        return block
+
+
 @dataclass(frozen=True)
 class IdealBench:
     """It holds nothing that is open, so a worker can be sent a copy."""
 
     settings: SimulationTable
     rating: Rating
-    device: Model
+    device: Model | ControllerDevice
     protection: ProtectionSettings
 
     @classmethod
@@ -96,7 +109,9 @@ class IdealBench:
         from harness.configuration.device_file import load_device, load_protection
 
         device = load_device(device_path)
-        if not isinstance(device, Model):
+        if isinstance(device, ControllerDevice):
+            rating = device.rating
+        elif not isinstance(device, Model):
             raise InputError(
                 f"{device.name} has a grid and a DSP of its own, so it needs the bench virtual-gfl. "
                 "For a grid-following device here, use gfl-typical"
@@ -109,19 +124,28 @@ class IdealBench:
 
     @property
     def simulated(self) -> Simulated:
-        return Simulated(device=f"the model {self.device.name}", numerical_error=NUMERICAL_ERROR)
+        device = self.device
+        named = (
+            f"the model {device.name}" if isinstance(device, Model) else f"the controller {device.identity}"
+        )
+        return Simulated(device=named, numerical_error=NUMERICAL_ERROR)
 
     @property
     def identities(self) -> dict[str, str]:
-        return {"simulation": f"{VIRTUAL_MARK}: an ideal source and ideal sensors"}
+        bench = {"simulation": f"{VIRTUAL_MARK}: an ideal source and ideal sensors"}
+        return bench if isinstance(self.device, Model) else bench | {"controller": self.device.identity}
+
+    @property
+    def report_notes(self) -> dict[str, list[str]]:
+        return {} if isinstance(self.device, Model) else {"controller": list(self.device.remarks)}
 
     def stand_ins(self, realtime: bool = False) -> NoReturn:
         raise InputError(
             "a simulation has no instruments to check, serve or switch off: use the bench virtual"
         )
 
-    def device_at(self, parameters: Mapping[str, float]) -> Model:
-        for name in parameters.keys() & _SET_BY_THE_BENCH:
+    def device_at(self, parameters: Mapping[str, float]) -> Model | ControllerDevice:
+        for name in parameters.keys() & _SET_BY_THE_BENCH if isinstance(self.device, Model) else ():
             raise InputError(f"{name} is set by the bench's [rating] or by a step's dispatch, and not here")
         return self.device.with_parameters(**parameters)
 
@@ -129,14 +153,26 @@ class IdealBench:
         return self._bench(self._parts())
 
     @contextmanager
-    def running(self, parameters: Mapping[str, float], with_second_unit: bool) -> Iterator[Bench]:
-        """A new plant, with everything off. `parameters` are changed in the device."""
+    def running(
+        self, parameters: Mapping[str, float], with_second_unit: bool, recorder: StepRecorder
+    ) -> Iterator[Bench]:
+        """A new plant, with everything off. The recorder gets a controller's own outputs at the end."""
+        device, parts = self.device_at(parameters), self._parts()
         share = self.settings.second_unit_share if with_second_unit else None
         settings = VirtualSettings(
             source_impedance_pu=self.settings.source_impedance_pu, protection=self.protection
         )
-        parts = self._parts()
-        with self._site(self.device_at(parameters), share) as site:
+        step_s = 1 / (self.settings.sample_rate_hz * self._steps_per_sample)
+        with ExitStack() as held:
+            site: Site
+            if isinstance(device, Model):
+                from controllers.time_domain.model_site import ModelSite
+
+                site = ModelSite(device.with_parameters(f0_hz=self.rating.f0_hz), step_s, share)
+            else:
+                site = controller = held.enter_context(_StrictSite(device, step_s, share))
+                held.callback(store_monitors, controller, recorder)
+                settings = settings.model_copy(update={"start_delay_s": device.table.start_delay_s})
             plant = Plant(settings, self.rating.f0_hz, site)
             for part in parts.values():
                 part.plant = plant
@@ -146,19 +182,16 @@ class IdealBench:
     def _steps_per_sample(self) -> int:
         return math.ceil(_LEAST_STEP_RATE_HZ / self.settings.sample_rate_hz)
 
-    def _site(self, device: Model, second_share: float | None) -> AbstractContextManager["Site"]:
-        from controllers.time_domain.model_site import ModelSite
-
-        step_s = 1 / (self.settings.sample_rate_hz * self._steps_per_sample)
-        return nullcontext(ModelSite(device.with_parameters(f0_hz=self.rating.f0_hz), step_s, second_share))
+    @property
+    def _reactive_kind(self) -> Literal["voltage", "power"]:
+        if isinstance(self.device, ControllerDevice):
+            return self.device.reactive_kind
+        return "voltage" if self.device.reactive_reference == "v_ref_pu" else "power"
 
     def _parts(self) -> dict[str, ideal.IdealPart]:
-        rating, settings = self.rating, self.settings
-        kind: Literal["voltage", "power"] = (
-            "voltage" if self.device.reactive_reference == "v_ref_pu" else "power"
-        )
+        settings, kind = self.settings, self._reactive_kind
         return {
-            "source": ideal.IdealSource(rating, settings.sample_rate_hz, self._steps_per_sample),
+            "source": ideal.IdealSource(self.rating, settings.sample_rate_hz, self._steps_per_sample),
             "test_impedance": ideal.IdealImpedance("test_impedance"),
             "contactor": ideal.IdealContactor("contactor"),
             "device": ideal.IdealUnit("device", kind),

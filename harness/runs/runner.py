@@ -178,7 +178,9 @@ def _provenance(
     sequence: Sequence, opened: OpenBench, identities: dict[str, str], record: LabRecord
 ) -> Provenance:
     definition, notes = opened.definition, opened.bench.report_notes
-    if opened.controller:
+    if definition.ideal:
+        notes = definition.ideal.report_notes
+    elif opened.controller:
         notes = notes | {"controller": list(opened.controller.device.remarks)}
     return Provenance(
         started=now(),

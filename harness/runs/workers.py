@@ -1,5 +1,7 @@
 """Simulates, assesses and draws steps in other processes, which need share no disk with this one."""
 
+import atexit
+import gc
 import io
 import pickle
 import sys
@@ -25,6 +27,9 @@ from harness.storage.evidence.layout import CAPTURES, Event
 from harness.storage.journal import read_events
 from harness.storage.run_folder import Manifest, RunFolder, StepRecord
 from instruments.own_driver import OWN_MODULE_PREFIX
+
+# The command waits for its workers to exit, and each would first search all its libraries for garbage.
+atexit.register(gc.freeze)
 
 
 @dataclass(frozen=True)
