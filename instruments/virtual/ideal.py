@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from analysis.arrays import Floats
 from analysis.rating import Rating
 from analysis.signals.frames import space_vector
 from analysis.signals.recording import CHANNELS
@@ -34,7 +35,7 @@ class IdealPart:
 
 
 class IdealSource(IdealPart):
-    """The voltage is made at each of the plant's steps, and the sensors read every `steps`-th of them."""
+    """The voltage is made at each of the plant's steps, of which there are `steps` to a sample."""
 
     repertoire = EVERYTHING
 
@@ -43,6 +44,10 @@ class IdealSource(IdealPart):
         self.nominal_sample_rate_hz, self._steps = sample_rate_hz, steps
         self._scale = (rating.peak_voltage_v,) * 3 + (rating.peak_current_a,) * 3
         self._carrier, self._position = Carrier(rating.f0_hz, sample_rate_hz * steps), 0
+        # Of each step from one sample to the next: its weight in the first, and in the second.
+        rising = np.arange(steps) / steps
+        self._weights = np.column_stack([1 - rising, rising]) / steps
+        self._begun = np.zeros((len(CHANNELS), 1))
 
     def can_absorb(self) -> bool:
         return True
@@ -87,7 +92,18 @@ class IdealSource(IdealPart):
         with self.plant.lock:
             signals = self.plant.step(source, zero_sequence)
         first, self._position = self._position, self._position + count
-        return Block(first, signals[:, :: self._steps].T.copy())
+        return Block(first, self._sampled(signals))
+
+    def _sampled(self, signals: Floats) -> Floats:
+        """Through a triangular window around each sample, which delays nothing.
+
+        It has zeros at the multiples of the sample rate. Without them, the steps of a bridge that is updated
+        at that rate would fold onto the fundamental, and turn the voltage by a degree.
+        """
+        parts = signals.reshape(len(CHANNELS), -1, self._steps) @ self._weights
+        begun = np.hstack([self._begun, parts[..., 1]])
+        self._begun = begun[:, -1:]
+        return np.ascontiguousarray((begun[:, :-1] + parts[..., 0]).T)
 
 
 class IdealImpedance(IdealPart):

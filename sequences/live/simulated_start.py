@@ -1,6 +1,5 @@
 """Puts a simulated device into service. There is no wiring to check, and nothing to harm."""
 
-from analysis.stimuli.stimulus import Stimulus
 from sequences.live.dispatch import Dispatcher
 from sequences.live.session import NOMINAL, Session
 
@@ -10,16 +9,11 @@ def start_simulated_device(session: Session, impedance_pu: complex) -> Dispatche
     bench, supervisor = session.bench, session.supervisor
     supervisor.breaker_is_closed = True
     supervisor.switch_on("source", bench.source.set_output)
-    # A controller's circuit shows the source a little late, and that turns its angle.
-    session.play_unchecked(Stimulus(fade_s=0.0))
-    session.finish_fade()
-    session.open_circuit_pu = session.measure().voltage
-    session.play_unchecked(Stimulus(voltage_pu=0.0, fade_s=0.0))
-    session.finish_fade()
     supervisor.switch_on("contactor", bench.contactor.set_closed)
     bench.roles["test_impedance"].set_impedance(impedance_pu)
     session.play_unchecked(NOMINAL)
     session.finish_fade()
+    session.open_circuit_pu = 1 + 0j
     dispatcher = Dispatcher(session, session.measure())
     dispatcher.switch_impedance(impedance_pu)
     dispatcher.steering.start_at_no_load()
