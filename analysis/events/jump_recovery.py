@@ -109,8 +109,7 @@ class JumpRecovery:
 
     @cached_property
     def pole_slips(self) -> Reading:
-        ends_s = [start_s + self.return_s for start_s in self.starts_s]
-        return pole_slips(self._cycles, self.impedance_pu, self.jump_at_s, ends_s[-1]).number
+        return pole_slips(self._cycles, self.impedance_pu, self.jump_at_s).number
 
     @cached_property
     def doubts(self) -> tuple[str, ...]:

@@ -29,6 +29,8 @@ _LEAD_IN_CYCLES = 3
 SAME_LEVEL_HZ = 0.05
 # For what the swing equation leaves out: shares of H and of the droop's delay, and a time.
 _FORM_SHARE, _DELAY_SHARE, _FORM_S = 0.03, 0.2, 0.05
+# Ramps say little about the frequencies at which a scan starts.
+_SCAN_FORM_SHARE = 0.1
 _DROOP_FORM_SHARE = 0.01
 _BAND_FORM_SHARE, _BAND_FORM_HZ = 0.3, 0.005
 # With less power for each per unit of frequency, there is no droop to speak of.
@@ -158,6 +160,11 @@ class RampResponse:
         reading = self.fit.reading(lambda swing: swing.lumped_damping_pu(self.trace.f0_hz))
         reading = _grown(reading, (_FORM_SHARE + self.gain_share) * abs(reading.value))
         return reading if reading.low > _LEAST_STIFFNESS_PU else None
+
+    def power_per_angle(self, frequency_hz: float) -> Reading:
+        """What a scan's |P/theta| would be, by the fit."""
+        reading = self.fit.reading(lambda swing: swing.power_per_angle(frequency_hz, self.trace.f0_hz))
+        return reading.widened(_SCAN_FORM_SHARE + self.gain_share)
 
     @cached_property
     def energy_inertia_s(self) -> Reading | None:

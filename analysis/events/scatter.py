@@ -23,7 +23,8 @@ _HIDDEN_MISFIT = 2.0
 _FEWEST_CALM, _CALM_ROUGHNESS = 24, 1.5
 # More distortion than this is the device's own oscillation, even before the event.
 _MOST_USUAL_DISTORTION_PU = 0.15
-_DISTORTION_SHARE = 0.02
+# Shares by which the harmonic current that the grid drives may grow, or shrink, with the event.
+_USUAL_GROWTH, _USUAL_FALL = 0.5, 0.1
 
 
 def noise_of(values: Floats) -> float:
@@ -74,7 +75,8 @@ def added_distortion(trace: FrequencyTrace, calm: slice, later: slice) -> Readin
     before, after = trace.distortion_squared[calm], trace.distortion_squared[later]
     usual = min(float(before.mean()), _MOST_USUAL_DISTORTION_PU**2)
     errors = [mean_error(float(each.std()), len(each)) for each in (before, after)]
-    return Reading.around(after.mean() - usual, math.hypot(*errors, _DISTORTION_SHARE * usual))
+    added, error = float(after.mean()) - usual, math.hypot(*errors)
+    return Reading(added, added - error - _USUAL_GROWTH * usual, added + error + _USUAL_FALL * usual)
 
 
 def power_gain_share(stated: SensorTolerances) -> float:

@@ -73,6 +73,11 @@ class Swing(NamedTuple):
         delays = self.lag_s * direct + self.reactance_pu / (2 * math.pi * f0_hz) * opening
         return np.array([self.inertia_s * inertial + droop, droop, direct + np.append(0, delays[:-1])])
 
+    def power_per_angle(self, frequency_hz: float, f0_hz: float) -> float:
+        """|P/theta| for a small signal, in pu/rad, with no dead band."""
+        whole, _, denominator = self._polynomials(f0_hz) @ (2j * math.pi * frequency_hz) ** np.arange(4)
+        return float(abs(whole / denominator)) * frequency_hz / f0_hz
+
     def power(self, trace: FrequencyTrace, before_hz: float) -> Floats:
         """From rest at `before_hz`."""
         from scipy.signal import lfilter

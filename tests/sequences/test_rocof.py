@@ -6,9 +6,10 @@ from pydantic import ValidationError
 from analysis.errors import InputError
 from analysis.judging.ramp_limits import RampRequirement
 from controllers.models.virtual_machine import VSM
-from harness import Program, Segment, load_model
+from harness import Figure, Findings, Program, Reading, Segment, linear_response, load_model
 from sequences.kinds.rocof import KIND
 from sequences.kinds.rocof.procedure import RampTest
+from sequences.section import Table
 from tests.support.event_trials import findings_of, rig_for
 
 LIMITS = {"settling_band_pu": 0.01, "droop_tolerance_pu": 0.05, "least_damping": 0.3, "inertia_s": 2.0}
@@ -96,3 +97,14 @@ def test_a_requirement_that_cannot_be_judged_is_refused(keys, message):
 def test_a_step_cannot_change_its_code_s_profile():
     with pytest.raises(InputError, match="the code sets hold_s"):
         RampTest(hold_s=1).program(MISO)
+
+
+def test_the_section_compares_the_ramps_with_a_scan():
+    model = VSM.with_parameters(inertia_s=3, damping_pu=50)
+    scan = Findings(figures={"inertia_s": Figure("inertia", Reading.around(9, 0.1), "s")})
+    scan.response = linear_response(model, [1.0, 10.0], p_pu=0)
+    table = [part for part in found(model, ERCOT).section([scan]) if isinstance(part, Table)][-1]
+    assert [(row[0], row[-1]) for row in table.rows] == [
+        ("Inertia", "differ"),
+        ("|P/theta| at 1 Hz", "agree"),
+    ]

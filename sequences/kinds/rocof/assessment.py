@@ -8,7 +8,7 @@ from typing import Any
 from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.events import ramp_criteria
-from analysis.events.ramp_response import RampHold, RampResponse
+from analysis.events.ramp_response import SAME_LEVEL_HZ, RampHold, RampResponse
 from analysis.frequency.response import OperatingPoint
 from analysis.judging.checks import Check
 from analysis.judging.impedance import impedance_matches
@@ -32,6 +32,8 @@ _FIGURES: dict[str, tuple[str, str, Worse]] = {
     "unsettled_pu": ("swing at the end of a hold", "pu", "higher"),
     "droop_error_pu": ("distance from the droop value", "pu", "higher"),
 }
+# A file does not say that the device has tripped, but its power shows it.
+_LOST_PU = 0.1
 _NOT_SEEN = Reading(0.0, -float("inf"), float("inf"))
 
 
@@ -98,6 +100,10 @@ class RampFindings(Findings):
         doubts += [*dispatch_doubts(point, requirement), *wrong_grid]
         in_ramps = [*ramp_criteria.missing_ramps(measured, requirement, with_holds=False), *unknown_grid]
         in_holds = [*ramp_criteria.missing_ramps(measured, requirement, with_holds=True), *unknown_grid]
+        if any(
+            abs(h.moved_hz) < SAME_LEVEL_HZ and abs(h.change_pu.value) > _LOST_PU for h in measured.holds[-1:]
+        ):
+            in_ramps.append("P does not return after the ramps")
         if any(hold.oscillates for hold in measured.holds):
             in_holds.append("the current is more distorted at the end of a hold than before the ramps")
         readings = {"inertia_s": measured.inertia_s, "energy_inertia_s": measured.energy_inertia_s}
@@ -200,4 +206,6 @@ def assess(evidence: Evidence[RampRequirement]) -> RampFindings:
     recording = evidence.recordings[0]
     measured_pu = RampNotes.model_validate(recording.labels).impedance
     response = RampResponse.of(recording, evidence.rating, evidence.tolerances, measured_pu)
-    return RampFindings(evidence, response, measured_pu if notes.impedance is None else notes.impedance)
+    findings = RampFindings(evidence, response, measured_pu if notes.impedance is None else notes.impedance)
+    _ = findings.figures  # Data that cannot be fitted then spoil this step, and not later the whole report.
+    return findings

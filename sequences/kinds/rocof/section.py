@@ -9,11 +9,13 @@ from analysis.events.ramp_criteria import droop_values_pu
 from analysis.events.ramp_response import RampResponse
 from analysis.judging.ramp_limits import ENERGY_WINDOW_S, RampRequirement
 from analysis.jump.criteria import show_impedance
+from analysis.reading import Reading
 from sequences.findings import Figure, Findings
-from sequences.section import Area, Curve, Facts, Limit, Panel, Part, Plot, Table, Text, number
+from sequences.section import Area, Curve, Facts, Limit, Panel, Part, Plot, Table, Text, number, span
 
 _TIME = "Time from the first ramp, s"
 _SHOWN_AFTER_S = 1.0
+_HIGHEST_TONE_HZ = 5.0
 _COMPARED = ("inertia_s", "droop_pu", "damping_pu")
 
 
@@ -114,28 +116,35 @@ def beside_scan(
     measured: RampResponse, figures: Mapping[str, Figure], others: Sequence[Findings]
 ) -> Iterator[Part]:
     """The scan whose dispatch is nearest."""
-    scans = [(each.response.operating_point.p_pu, each.figures) for each in others if each.response]
-    scans = [(p_pu, scanned) for p_pu, scanned in scans if "droop_pu" in scanned]
+    scans = [(each.response, each.figures) for each in others if each.response]
     if not scans:
         return
-    p_pu, scanned = min(scans, key=lambda each: abs(each[0] - measured.power_before_pu.real))
+    before_pu = measured.power_before_pu.real
+    response, scanned = min(scans, key=lambda each: abs(each[0].operating_point.p_pu - before_pu))
+    pairs = [(figures[name], scanned[name]) for name in _COMPARED if name in figures and name in scanned]
+    if (tone_hz := float(response.frequency_hz[0])) <= _HIGHEST_TONE_HZ:
+        at_tone = Reading.around(abs(response.jacobian[0, 0, 1]), 2 * response.sigma[0, 0, 1])
+        title = f"|P/theta| at {tone_hz:.3g} Hz"
+        pairs.append(
+            (Figure(title, measured.power_per_angle(tone_hz), "pu/rad"), Figure(title, at_tone, "pu/rad"))
+        )
     rows = []
-    for name in _COMPARED:
-        if name in figures and name in scanned:
-            ours, theirs = figures[name].reading, scanned[name].reading
-            agree = ours.low <= theirs.high and theirs.low <= ours.high
-            shown = (_with_interval(each[name]) for each in (figures, scanned))
-            rows.append([figures[name].title.capitalize(), *shown, "agree" if agree else "differ"])
+    for ours, theirs in pairs:
+        agree = ours.reading.low <= theirs.reading.high and theirs.reading.low <= ours.reading.high
+        title = ours.title[:1].upper() + ours.title[1:]
+        rows.append([title, _with_interval(ours), _with_interval(theirs), "agree" if agree else "differ"])
+    if not rows:
+        return
     yield Text("Beside the scan", "heading")
-    yield Table(["", "Ramps", f"Scan at P {p_pu:z.2f}", ""], rows)
+    yield Table(["", "Ramps", f"Scan at P {response.operating_point.p_pu:z.2f}", ""], rows)
     if any(row[-1] == "differ" for row in rows):
         yield Text(
-            "A scan sees small and quick changes, and takes its droop to be one over its damping. So the "
-            "two differ for a device with a governor, a dead band or separate damping.",
+            "A scan sees only small and quick changes. Its inertia, droop and damping are those of a plain "
+            "swing equation, so they differ for a device with a governor, a dead band or separate damping.",
             "note",
         )
 
 
 def _with_interval(figure: Figure) -> str:
     low, high = figure.reading.low, figure.reading.high
-    return str(figure) if math.isinf(high) else f"{figure} ({number(low, '.3g')} to {number(high, '.3g')})"
+    return str(figure) if math.isinf(high) else f"{figure} ({span(low, high, figure.unit)})"
