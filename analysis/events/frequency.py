@@ -92,6 +92,18 @@ class FrequencyTrace:
         shift: Floats = np.gradient(self._admittance_pu.real, self.step_s) / (2 * np.pi)
         return shift
 
+    @cached_property
+    def bends_hz(self) -> tuple[Floats, Floats]:
+        """The angle across X is asin(X P / V): X P, plus X times the first, plus X^3 times the second.
+
+        Each is given as the frequency at which it turns.
+        """
+        active_pu = self._admittance_pu.real * self.voltage_pu
+        by_voltage, by_sine = np.gradient(
+            [active_pu - self.power_pu.real, active_pu**3 / 6], self.step_s, axis=1
+        )
+        return by_voltage / (2 * np.pi), by_sine / (2 * np.pi)
+
     @property
     def _admittance_pu(self) -> Complexes:
         """i / v."""

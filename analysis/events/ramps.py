@@ -165,6 +165,7 @@ class _Lines:
             self._slopes,
             (lowest, highest),
             x_scale="jac",
+            ftol=1e-4,
             max_nfev=30,
         )
         self._values, self.residual = fit.x, fit.fun

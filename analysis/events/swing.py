@@ -6,7 +6,7 @@ The device's own frequency trails w, since its angle has to open across X before
 takes D^2 X / (2 w0) off the H of a plain regression. `lag` is damping against the measured frequency, or a
 grid follower's filter. G and T are a governor or, with G negative, a loop that brings the power back. A dead
 band acts on D and G: at the device's own frequency or, in a grid follower, at the filtered one. Losses bend
-the result.
+the result, and so does the power-angle curve, which is allowed for from the measured power and voltage.
 """
 
 import math
@@ -38,6 +38,8 @@ class Swing(NamedTuple):
     own_band_hz: float = 0.0
     filtered_band_hz: float = 0.0
     loss_pu: float = 0.0
+    # How much of a voltage source's bend the power-angle curve has.
+    bend: float = 1.0
 
     @property
     def stiffness_pu(self) -> float:
@@ -87,15 +89,16 @@ class Swing(NamedTuple):
         # Unused orders would leave poles on the unit circle.
         order = int(np.flatnonzero(abs(whole) + abs(denominator)).max())
         rule = _tustin(order) * rate ** np.arange(order + 1)[:, None]
+        poles = denominator[: order + 1] @ rule
 
         def through(numerator: Floats, signal_hz: Floats) -> Floats:
-            filtered: Floats = lfilter(
-                numerator[: order + 1] @ rule, denominator[: order + 1] @ rule, signal_hz
-            )
+            filtered: Floats = lfilter(numerator[: order + 1] @ rule, poles, signal_hz)
             return filtered / f0_hz
 
         moved_hz, slip_hz = trace.frequency_hz - before_hz, before_hz - f0_hz
-        change = -through(whole, moved_hz)
+        by_voltage, by_sine = trace.bends_hz
+        bent_hz = self.reactance_pu * by_voltage + self.reactance_pu**3 * by_sine
+        change = -through(whole, moved_hz + self.bend * bent_hz)
         if band_hz := self.dead_band_hz:
             if self.own_band_hz:
                 seen_hz = moved_hz + self.reactance_pu * trace.shift_hz_per_pu

@@ -31,6 +31,7 @@ _TERMS = {
         "damping_pu": _Free(0.0, -50.0, 2000.0, 10.0),
         "reactance_pu": _Free(0.3, 0.01, 2.0, 0.1),
     },
+    "bend": {"bend": _Free(0.5, 0.0, 3.0, 1.0)},
     "loss": {"loss_pu": _Free(0.0, -0.1, 0.1, 0.02)},
     "lag": {"lag_s": _Free(0.02, 0.0, 5.0, 0.02)},
     "own band": {"own_band_hz": _Free(0.02, 0.0, 0.6, 0.01)},
@@ -46,10 +47,13 @@ _WORTH_SHARE, _WORTH_VARIANCES, _WORTH_OF_RANGE = 0.3, 16.0, 2e-4
 _SUSPECT_SHARE, _SUSPECT_PU = 0.004, 0.001
 # It does if it falls to this share once what may be limited is left out.
 _LIMITED_MISFIT = 0.4
+# And if there the power is this share of the response from what the rest of it predicts.
+_HELD_BACK_SHARE = 0.1
 # A rival's own interval counts up to this many times the best fit's. More comes from a term that is idle.
 _RIVAL_WIDTHS = 2.0
 _WIDEST_BAND_SHARE = 0.6
 _FEWEST_POINTS = 12
+_DISTINCT_S = 0.2
 # With less, the power does not answer the frequency.
 LEAST_RESPONSE_PU = 0.01
 
@@ -84,9 +88,10 @@ class _Data:
             np.clip([start.get(name, each.start) for name, each in free.items()], lowest, highest),
             bounds=(lowest, highest),
             x_scale=usual,
-            ftol=1e-3,
+            method="dogbox",
+            ftol=3e-3,
             gtol=1e-14,
-            max_nfev=25,
+            max_nfev=15,
         )
         return _Fit(self, swing(found.x), terms, free, found.fun, found.jac)
 
@@ -184,23 +189,37 @@ def fit_swing(trace: FrequencyTrace, ramps: tuple[Ramp, ...]) -> SwingFit:
         if found.misfit < _SUSPECT_SHARE or found.best.misfit_pu < _SUSPECT_PU:
             break
         if used[trace.time_s > ramps[0].start_s.value].sum() >= _FEWEST_POINTS:
-            within = _selected(_plain(replace(data, used=used & data.used)))
-            if within.misfit < _LIMITED_MISFIT * found.misfit:
-                found = within
+            plain = _plain(replace(data, used=used & data.used))
+            short_pu = abs(data.power(plain[0].swing) - trace.power_pu.real)[~used].max(initial=0)
+            if short_pu > _HELD_BACK_SHARE * np.ptp(data.measured_pu):
+                within = _selected(plain)
+                found = within if within.misfit < _LIMITED_MISFIT * found.misfit else found
     return found
 
 
-def _plain(data: _Data) -> _Fit:
-    """It starts from a regression of the power on the frequency, with a light and a heavy device."""
+def _plain(data: _Data) -> list[_Fit]:
+    """It starts from a regression of the power on the frequency, with a light and a heavy device.
+
+    The better comes first. The other is kept if it ends elsewhere, since more terms may yet favour it.
+    """
     trace = data.trace
     fall = (data.before_hz - trace.frequency_hz) / trace.f0_hz
     columns = np.column_stack([np.ones(len(fall)), fall])
     power_pu, damping_pu = np.linalg.lstsq(columns[data.used], data.measured_pu)[0]
     starts = ({"power_pu": power_pu, "damping_pu": damping_pu, "inertia_s": each} for each in (0.5, 5.0))
-    return min((data.fit(("plain",), start) for start in starts), key=lambda fit: fit.squares)
+    best, other = sorted((data.fit(("plain",), start) for start in starts), key=lambda fit: fit.squares)
+    return [best, other] if abs(best.swing.inertia_s - other.swing.inertia_s) > _DISTINCT_S else [best]
 
 
-def _selected(fit: _Fit) -> SwingFit:
+def _selected(starts: list[_Fit]) -> SwingFit:
+    """Of fits that are as good as each other, one with a negative inertia comes last."""
+    fits = sorted(map(_with_terms, starts), key=lambda each: each.best.squares)
+    as_good = [each for each in fits if not each.best.is_beaten_by(fits[0].best)]
+    found, *others = sorted(as_good, key=lambda each: each.swing.inertia_s < 0)
+    return SwingFit(found.best, [*found.rivals, *(each.best for each in others)])
+
+
+def _with_terms(fit: _Fit) -> SwingFit:
     if np.ptp(fit.data.measured_pu) < LEAST_RESPONSE_PU:
         return SwingFit(fit, [])
     while rivals := fit.extended():

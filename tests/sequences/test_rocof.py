@@ -33,6 +33,16 @@ def test_the_storage_inverter_passes_and_shows_its_settings():
     assert findings.figures["droop_pu"].reading.value == pytest.approx(model.parameters.droop_pu, rel=0.03)
 
 
+def test_a_large_swing_is_not_taken_for_a_limit_or_a_dead_band():
+    heavy = load_model("vsm-heavy").with_parameters(inertia_s=8, damping_pu=30, rc_pu=0.005)
+    profile = RampRequirement(
+        rocof_hz_per_s=2, deviations_hz=(-0.8, 0), hold_s=3, p_pu=0.1, scr=10, inertia_s=1
+    )
+    figures = found(heavy, profile).figures
+    assert figures["inertia_s"].reading.value == pytest.approx(8, rel=0.03)
+    assert figures["droop_pu"].reading.value == pytest.approx(1 / 30, rel=0.03)
+
+
 def test_a_dead_band_is_measured():
     model = load_model("gfm-storage").with_parameters(dead_band_hz=0.1)
     band = found(model, ERCOT).figures["dead_band_hz"].reading
