@@ -90,11 +90,13 @@ def coverage(codes: Sequence[Code], steps: Sequence[Assessment]) -> Iterator[Cov
 
 
 def gap(code: Code, covered: Sequence[Covered]) -> str | None:
-    missing = [
-        f"{' or '.join(each.missing)} of {each.requirement.title()}"
-        for each in covered
-        if each.code is code and each.missing
-    ]
+    # By the title that each test gives it, since one scan serves both directions of a jump.
+    tests: dict[str, dict[str, None]] = {}
+    for each in (each for each in covered if each.code is code):
+        for kind, test in zip(each.requirement.tests, each.checks, strict=True):
+            if test in each.missing:
+                tests.setdefault(each.requirement.title(kind), {})[test] = None
+    missing = [f"{' or '.join(names)} of {title}" for title, names in tests.items()]
     return (
         f"This covers only part of {code.name}: there is no {', and no '.join(missing)}." if missing else None
     )

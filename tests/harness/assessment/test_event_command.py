@@ -89,7 +89,9 @@ def test_one_recorded_jump_is_no_event_and_covers_one_direction(cli, tmp_path):
     )
     assert "holds no event" in cli("event", path, *bases).err
     options = (*bases, "--impedance-in-data", "code", "--jump", -10, "--json")
-    (check,) = cli("step", path, *options, "--code", "miso").json["checks"]
+    found = cli("step", path, *options, "--code", "miso").json
+    (check,) = found["checks"]
+    assert found["gaps"][0].endswith("no scan of P/theta, and no step test of P/theta, jump +10.")
     assert check["verdict"] == "pass"
     assert "covers one direction only, and miso also asks for a jump of +10" in check["reason"]
 
