@@ -1,7 +1,7 @@
 """Where a dip or a swell starts and ends: in another tool's recording, or in a capture of a known program."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from analysis.errors import InputError
 from analysis.events.cycles import PhasorTrack, one_cycle_dft
 from analysis.events.dip_limits import DipShape
 from analysis.events.edges import sharp_edge
+from analysis.events.grid_fit import SourceSamples
 from analysis.events.timing import spells
 from analysis.rating import Rating
 from analysis.reading import Reading
@@ -119,6 +120,20 @@ def find_dip(recording: Recording, rating: Rating) -> DipTimes:
     first_s = max(steady_from_s + cycle_s, start.low - _FREQUENCY_SPAN_S)
     grid_hz = float(track.frequency.between(min(first_s, start.low - cycle_s), start.low).value.mean())
     return DipTimes(start, _end(recording, rating, seen, start, 1 / grid_hz), grid_hz, steady_from_s)
+
+
+def found_behind(recording: Recording, rating: Rating, times: DipTimes, impedance_pu: complex) -> DipTimes:
+    """A device that slips can hide the clearing from the terminals. Behind the impedance it shows."""
+    impedance_ohm = impedance_pu * rating.impedance_ohm
+    source = SourceSamples(recording, impedance_ohm.real, impedance_ohm.imag / (2 * math.pi * times.grid_hz))
+    try:
+        at_source = find_dip(replace(recording, samples=source), rating)
+    except InputError:
+        return times
+    # The current's slope is noisy, so the terminals' edge stands where the two agree.
+    is_same_dip = abs(at_source.start.value - times.start.value) < 1 / times.grid_hz
+    is_other_end = not at_source.end.low <= times.end.value <= at_source.end.high
+    return replace(times, end=at_source.end) if is_same_dip and is_other_end else times
 
 
 def _end(recording: Recording, rating: Rating, seen: _Sighting, start: Reading, cycle_s: float) -> Reading:

@@ -1,10 +1,13 @@
 """The impedance between the source and the sensors, from how the voltage follows the current."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
+from analysis.arrays import Floats
 from analysis.events.cycles import PhasorTrack, positive
+from analysis.signals.recording import Recording
 
 # A fit stands if its misfit, over what the current explains, is within this plus a share of the impedance.
 _MOST_DOUBT_PU, _MOST_DOUBT_SHARE = 0.02, 0.05
@@ -43,3 +46,24 @@ def fitted_impedance(
     # Interference that is alike in the voltage and the current looks like a resistor.
     is_grid = resistance_pu < _MOST_R_OVER_X * reactance_pu + allowed_pu
     return found_pu if is_passive and is_grid and doubt_pu < allowed_pu else None
+
+
+@dataclass(frozen=True)
+class SourceSamples:
+    """A recording's rows with v - R i - L di/dt in place of the voltages."""
+
+    recording: Recording
+    resistance_ohm: float
+    inductance_h: float
+
+    def __len__(self) -> int:
+        return len(self.recording.samples)
+
+    def __getitem__(self, rows: slice, /) -> Floats:
+        first, last, _ = rows.indices(len(self))
+        # The slope needs a row on each side.
+        lead = min(first, 1)
+        samples = np.array(self.recording.samples[first - lead : last + 1], dtype=float)
+        slopes = np.gradient(samples[:, 3:], axis=0) * self.recording.sample_rate_hz
+        samples[:, :3] -= self.resistance_ohm * samples[:, 3:] + self.inductance_h * slopes
+        return samples[lead : lead + last - first]

@@ -20,6 +20,8 @@ DEVICE_REACTANCE_PU = 0.3
 LEAST_SOURCE_PU = 0.15
 # In a swell, a device that is in step absorbs a large current too.
 SWELL_PU = 1.05
+# Against a lower source, a current that merely lags a little too far also makes the inner voltage turn once.
+_FIRM_SOURCE_PU = 0.5
 # A slip absorbs clearly more than the dispatch does.
 BEYOND_DISPATCH_PU = 0.3
 
@@ -66,7 +68,9 @@ def pole_slips(
     sure, possible = (_reversals(scaled, signs, dispatched_pu, cycles.lag) for signs in (SURE, _POSSIBLE))
     # Only past 180 degrees can the drop across both reactances outweigh the source, however quick the slip.
     turned = _half_turns(np.where(counts, abs(sources) + 1j * reach_pu * currents, 1), abs(currents))
-    sure = max(sure, turned, key=len)
+    possible = max(possible, turned, key=len)
+    if len(turned) > 1 or (turned and abs(sources[turned[0]]) > _FIRM_SOURCE_PU):
+        sure = max(sure, turned, key=len)
     count = Reading(float(len(sure)), float(len(sure)), float(max(len(sure), len(possible))))
     return Slips(count, float(cycles.time_s[sure[0]]) if sure else None)
 

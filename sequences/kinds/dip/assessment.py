@@ -1,10 +1,11 @@
 """From a capture of a played dip, or from another tool's recording of one, to its findings."""
 
+import math
 from dataclasses import dataclass, replace
 
 from analysis.errors import InputError
 from analysis.events.cycles import PhasorTrack, one_cycle_dft
-from analysis.events.dip_finding import DipTimes, find_dip, played_dip, screen_dip
+from analysis.events.dip_finding import DipTimes, find_dip, found_behind, played_dip, screen_dip
 from analysis.events.dip_limits import DipMethod, DipRequirement, DipShape
 from analysis.events.grid_fit import fitted_impedance
 from analysis.events.measured_dip import MeasuredDip, before_dip, point_before
@@ -37,8 +38,10 @@ class _Recorded:
     def of(cls, evidence: Evidence[DipRequirement], times: DipTimes, known_pu: complex | None) -> "_Recorded":
         track = one_cycle_dft(evidence.recordings[0], evidence.rating, evidence.tolerances, times.grid_hz)
         if known_pu is None:
-            until_s = min(times.end.high + _FITTED_S, stopped_s(track, times.start.low) - track.cycle_s)
-            known_pu = fitted_impedance(track, times.end.high, until_s)
+            last_s = min(float(track.time_s[-1]), stopped_s(track, times.start.low) - track.cycle_s)
+            # With no end in sight, the source may still be steady.
+            from_s = times.end.high if math.isfinite(times.end.high) else last_s - _FITTED_S
+            known_pu = fitted_impedance(track, from_s, min(from_s + _FITTED_S, last_s))
         return cls(evidence, track, times, known_pu)
 
     def measured(self, method: DipMethod, asked: DipShape | None = None) -> MeasuredDip:
@@ -104,6 +107,9 @@ def _of_capture(evidence: Evidence[DipRequirement], recording: Recording, played
 def _of_file(evidence: Evidence[DipRequirement], recording: Recording) -> DipFindings:
     doubts = list(screen_dip(recording, evidence.rating) or clipped_at_full_scale(recording))
     recorded = _Recorded.of(evidence, find_dip(recording, evidence.rating), None)
+    if recorded.impedance_pu and not impedance_matches(recorded.impedance_pu, 0j):
+        times = found_behind(recording, evidence.rating, recorded.times, recorded.impedance_pu)
+        recorded = replace(recorded, times=times)
     in_code = evidence.code.of_type(DipRequirement) if evidence.code else []
     requirements = [evidence.requirement] if evidence.requirement else in_code
     cases = [_file_case(recorded, requirement, doubts) for requirement in requirements]

@@ -1,7 +1,7 @@
 """The SCR steps' part of the report."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from analysis.reading import Reading
 from analysis.stability.admittance import Admittance, SensorErrors
 from analysis.stability.grid import LineGrid
 from analysis.stability.margins import weakest_scale
+from analysis.stability.nyquist import encirclement
 from sequences.findings import Figure
 from sequences.kinds.scr_steps.procedure import ScrSteps
 from sequences.section import Area, Curve, Facts, Limit, Panel, Part, Plot, Table, Text, number
@@ -84,31 +85,39 @@ def steps_table(grids: Sequence[OnOneGrid]) -> Table:
 
 def predicted_limit(response: Response, series: ScrSteps | ScrStepsRequirement) -> str:
     """What Nyquist says of the scan on these grids."""
-    strongest, weakest = series.scr_steps[0], _BEYOND * series.scr_steps[-1]
-    sensors = SensorErrors.of(response) if response.variants else SensorErrors()
-    try:
-        device = Admittance(
-            "the scan",
-            response.frequency_hz,
-            response.admittance_pu,
-            response.admittance_covariance,
-            response.doubts,
-            sensors,
+    device = Admittance(
+        "the scan",
+        response.frequency_hz,
+        response.admittance_pu,
+        response.admittance_covariance,
+        response.doubts,
+        SensorErrors.of(response) if response.variants else SensorErrors(),
+    )
+    steps, line = series.scr_steps, LineGrid(response.f0_hz, 1.0, series.x_over_r)
+    if limit := weakest_scale(device, line, 1 / steps[0], 1 / (_BEYOND * steps[-1])):
+        stable = f"Stable down to SCR {1 / limit.value:.3g}"
+        if limit.beyond == "unstable":
+            return f"{stable}, and unstable below that, near {limit.frequency_hz:.3g} Hz"
+        return (
+            f"{stable}. The scan cannot decide below that"
+            if limit.beyond
+            else f"{stable}, where the search ended"
         )
-        limit = weakest_scale(
-            device, LineGrid(response.f0_hz, 1.0, series.x_over_r), 1 / strongest, 1 / weakest
-        )
-    except InputError as error:
-        return f"Nothing: {error}"
-    if limit is None:
-        return f"Not shown to be stable even at SCR {strongest:g}. `gridbench nyquist` says why"
-    stable = f"Stable down to SCR {1 / limit.value:.3g}"
-    if limit.beyond == "unstable":
-        return f"{stable}, and unstable below that, near {limit.frequency_hz:.3g} Hz"
+    counts = [encirclement(device, replace(line, scr=scr)) for scr in steps]
+    held = [*(count.unstable_poles == 0 for count in counts), False].index(False)
+    if not counts[0].doubts:
+        return _stable_on(steps, 0, 1)
     return (
-        f"{stable}. The scan cannot decide below that"
-        if limit.beyond
-        else f"{stable}, where the search ended"
+        f"Undecided, since {counts[0].doubts[0]}. Its best guess: {_stable_on(steps, held, len(steps))}. The "
+        "sequence `stability` shows a scan that decides"
+    )
+
+
+def _stable_on(steps: Sequence[float], held: int, tested: int) -> str:
+    if not held:
+        return f"Not stable even at SCR {steps[0]:g}"
+    return f"Stable down to SCR {steps[held - 1]:g}" + (
+        f", and not at {steps[held]:g}" if held < tested else ""
     )
 
 
@@ -125,14 +134,22 @@ def beside_nyquist(
         scanned = response.operating_point
         return max(abs(scanned.p_pu - point.p_pu), abs(scanned.q_pu - point.q_pu))
 
-    steps = series.scr_steps
-    stable = f"Stable down to SCR {steps[held - 1]:g}" if held else "Stable on none of the steps"
-    measured = f"{stable}, and not at {steps[held]:g}" if 0 < held < tested else stable
+    def unfitness(response: Response) -> tuple[float, float]:
+        """Of the scans at this dispatch, the widest is the best."""
+        return max(distance_pu(response), DISPATCH_TOLERANCE_PU), response.frequency_hz[
+            0
+        ] / response.frequency_hz[-1]
+
+    measured = _stable_on(series.scr_steps, held, tested)
     yield Text("The weakest stable grid", "heading")
-    if (response := min(responses, key=distance_pu, default=None)) is None:
+    if (response := min(responses, key=unfitness, default=None)) is None:
         yield Facts([("Measured", measured), ("Nyquist", "This run has no scan to predict it from")])
         return
-    yield Facts([("Measured", measured), ("Nyquist, from the scan", predicted_limit(response, series))])
+    try:
+        predicted = predicted_limit(response, series)
+    except InputError as error:
+        predicted = f"Nothing, since {error}"
+    yield Facts([("Measured", measured), ("Nyquist, from the scan", predicted)])
     if distance_pu(response) > DISPATCH_TOLERANCE_PU:
         scanned = response.operating_point
         yield Text(
