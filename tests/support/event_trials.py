@@ -12,11 +12,11 @@ BENCH_SENSORS = SensorTolerances(
 )
 
 
-def rig_for(model, requirement, seed=0, noisy=True, **options):
+def rig_for(model, requirement, seed=0, noisy=True, rig=DirectRig, **options):
     """At the requirement's dispatch, behind its impedance and a bench's own."""
     sensors = {"tolerances": BENCH_SENSORS} if noisy else {"tolerances": EXACT_SENSORS, "noise_pu": 0.0}
     set_up = {"p_pu": requirement.p_pu, "q_pu": requirement.q_pu, "seed": seed}
-    return DirectRig(model, **set_up | {"grid_pu": requirement.impedance_pu + BENCH_PU} | sensors | options)
+    return rig(model, **set_up | {"grid_pu": requirement.impedance_pu + BENCH_PU} | sensors | options)
 
 
 def findings_of(kind, rig, requirement, **settings):
