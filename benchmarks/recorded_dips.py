@@ -37,10 +37,10 @@ def trial(name, rng):
     converter = ModelConverter(point.model, 1 / RATE_HZ)
     converter.start_at(point, grid_pu)
     # Each model's first state is its angle.
-    first_rad, furthest_rad, blocks = converter._site._states[0, 0], 0.0, []
+    first_rad, furthest_rad, blocks = converter.states[0], 0.0, []
     for block in source.reshape(-1, BLOCK):
         blocks.append(np.hstack([three_phases(each) for each in converter.advance(block, grid_pu)]))
-        furthest_rad = max(furthest_rad, abs(converter._site._states[0, 0] - first_rad))
+        furthest_rad = max(furthest_rad, abs(converter.states[0] - first_rad))
     rating = Rating(f0_hz=f0_hz, s_base_va=1e5, v_base_v=400)
     samples = np.vstack(blocks) + NOISE_PU * rng.standard_normal((len(TIME_S), 6))
     recording = Recording(name, RATE_HZ, samples / per_unit_scale(rating))

@@ -24,6 +24,7 @@ SWELL_PU = 1.05
 _FIRM_SOURCE_PU = 0.5
 # A slip absorbs clearly more than the dispatch does.
 BEYOND_DISPATCH_PU = 0.3
+_LATCHED_PU, _LATCHED_CYCLES, _LATCHED_TURN_RAD = 1.1, 12, np.radians(100)
 
 
 class SlipSigns(NamedTuple):
@@ -46,33 +47,62 @@ class Slips(NamedTuple):
     first_s: float | None
 
 
+class Terminals(NamedTuple):
+    """Positive-sequence phasors through an event, with `lag` of them to a cycle."""
+
+    voltages: Complexes
+    currents: Complexes
+    # Behind `impedances_pu`, which lie between the source and the sensors.
+    sources: Complexes
+    impedances_pu: complex | Complexes
+    lag: int
+
+
 def pole_slips(
     cycles: PhasorTrack, impedance_pu: complex | Complexes, from_s: float, until_s: float = np.inf
 ) -> Slips:
     """`impedance_pu` lies between the source and the sensors."""
-    terminals, currents = positive(cycles.voltages), positive(cycles.currents)
-    sources = positive(cycles.behind(impedance_pu).voltages)
-    is_live = abs(sources) > LEAST_SOURCE_PU
-    if not is_live.any():
+    phases = cycles.voltages, cycles.currents, cycles.behind(impedance_pu).voltages
+    terminals = Terminals(positive(phases[0]), positive(phases[1]), positive(phases[2]), impedance_pu, cycles.lag)
+    if not (abs(terminals.sources) > LEAST_SOURCE_PU).any():
         return Slips(Reading(0.0, 0.0, np.inf), None)
-    # Where the source is dead, it is taken to run on evenly.
-    source_rad = np.interp(cycles.time_s, cycles.time_s[is_live], np.unwrap(np.angle(sources[is_live])))
-    currents = currents * np.exp(-1j * source_rad)
-    reach_pu = np.abs(impedance_pu) + DEVICE_REACTANCE_PU
-    # An error in the impedance can make the source look high, but a slip lowers the terminals.
-    is_swell = (abs(sources) > SWELL_PU) & (abs(terminals) > 1)
-    counts = (cycles.time_s >= from_s) & (cycles.time_s <= until_s) & ~is_swell
-    # As they would be on a grid that lets 1 pu flow.
-    scaled = np.where(counts, currents * np.maximum(reach_pu, 1), 0)
-    dispatched_pu = currents.imag[0] + BEYOND_DISPATCH_PU
-    sure, possible = (_reversals(scaled, signs, dispatched_pu, cycles.lag) for signs in (SURE, _POSSIBLE))
-    # Only past 180 degrees can the drop across both reactances outweigh the source, however quick the slip.
-    turned = _half_turns(np.where(counts, abs(sources) + 1j * reach_pu * currents, 1), abs(currents))
-    possible = max(possible, turned, key=len)
-    if len(turned) > 1 or (turned and abs(sources[turned[0]]) > _FIRM_SOURCE_PU):
-        sure = max(sure, turned, key=len)
+    counts = (cycles.time_s >= from_s) & (cycles.time_s <= until_s)
+    sure, possible = slips_among(terminals, float(cycles.q.value[0]), counts)
     count = Reading(float(len(sure)), float(len(sure)), float(max(len(sure), len(possible))))
     return Slips(count, float(cycles.time_s[sure[0]]) if sure else None)
+
+
+def slips_among(terminals: Terminals, q_pu: float, counts: np.ndarray | bool = True) -> tuple[list[int], list[int]]:
+    """The indices of those that are sure, and of those that are possible. `q_pu` is the dispatch's."""
+    voltages, currents, sources, impedances_pu, lag = terminals
+    live = np.flatnonzero(abs(sources) > LEAST_SOURCE_PU)
+    if not len(live):
+        return [], []
+    # Where the source is dead, it is taken to run on evenly.
+    source_rad = np.interp(np.arange(len(sources)), live, np.unwrap(np.angle(sources[live])))
+    currents = currents * np.exp(-1j * source_rad)
+    reach_pu = np.abs(impedances_pu) + DEVICE_REACTANCE_PU
+    # An error in the impedance can make the source look high, but a slip lowers the terminals.
+    counts = counts & ~((abs(sources) > SWELL_PU) & (abs(voltages) > 1))
+    # As they would be on a grid that lets 1 pu flow.
+    scaled = np.where(counts, currents * np.maximum(reach_pu, 1), 0)
+    sure, possible = (_reversals(scaled, signs, BEYOND_DISPATCH_PU - q_pu, lag) for signs in (SURE, _POSSIBLE))
+    # Only past 180 degrees can the drop across both reactances outweigh the source, however quick the slip.
+    turned = _half_turns(np.where(counts, abs(sources) + 1j * reach_pu * currents, 1), abs(currents))
+    if len(turned) > 1 or (turned and abs(sources[turned[0]]) > _FIRM_SOURCE_PU):
+        sure = max(sure, turned, key=len)
+    latched = _latched_turns(np.where(counts & (abs(sources) > _FIRM_SOURCE_PU), currents, 0), lag)
+    return sure, max(possible, turned, latched, key=len)
+
+
+def _latched_turns(currents: Complexes, lag: int) -> list[int]:
+    """A current that is stuck in its limit tells nothing of the angle behind it, except by drifting round."""
+    return [
+        spell.start
+        for spell in spells(abs(currents) > _LATCHED_PU)
+        if spell.stop - spell.start > _LATCHED_CYCLES * lag
+        and np.ptp(np.unwrap(np.angle(currents[spell]))) > _LATCHED_TURN_RAD
+    ]
 
 
 def _reversals(currents: Complexes, signs: SlipSigns, dispatched_pu: float, lag: int) -> list[int]:
