@@ -1,9 +1,11 @@
 """The errors for anything that goes wrong on the bench."""
 
+from typing import Literal
+
 from analysis.errors import InputError
 
-# The words with which a step's record of a device's failure begins. Stored runs hold them.
-TRIPPED, SLIPPED = "the device tripped", "the device lost synchronism"
+# How a device failed in an event. Any other way has no name.
+FailureCause = Literal["tripped", "slipped", "no recovery"]
 
 
 class BenchCannot(InputError):

@@ -15,6 +15,7 @@ from analysis.judging.codes import AnyRequirement, Code, Requirement
 from analysis.rating import Rating
 from analysis.reading import Reading, readable_unit
 from analysis.signals.recording import Recording, SensorTolerances
+from instruments.errors import FailureCause
 from sequences.section import Part, Plot, Table, amount, span, warnings
 
 Item = TypeVar("Item")
@@ -81,6 +82,7 @@ class Evidence(Generic[AnyRequirement]):
     logs: Sequence[Mapping[str, Floats]] = ()
     # Why the bench disconnected the device, if it did.
     device_failure: str | None = None
+    device_failure_cause: FailureCause | None = None
 
     def judge(
         self,

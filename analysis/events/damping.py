@@ -16,8 +16,9 @@ from analysis.reading import Reading
 LEAST_SWING = 0.02
 # Turning points are followed down to this share of that, if the noise allows.
 _FOLLOWED_SHARE = 0.1
-# The ringing is over if no turn has come for this many times the last swing's duration.
-_QUIET_SWINGS = 2.0
+# The ringing is over if no turn has come for this many times the last swings' duration.
+_QUIET_SWINGS = 1.6
+_OTHER_MODE = 2.5
 # Of a longer ringing, only the later half counts: the quicker modes have left it.
 _FEW_SWINGS = 4
 _NO_OSCILLATION = Reading(1.0, 1.0, 1.0)
@@ -58,17 +59,29 @@ def _from_swings(course: Course, least_swing: float, least_turn: float, noise: f
     points = _turning_points(course.value, least_turn)
     swings, times_s = abs(np.diff(course.value[points])), course.time_s[points]
     # The last swing has no turn at its end.
-    if not (swings[:-1] >= least_swing).any():
+    durations_s = np.diff(times_s[:-1])
+    if not len(durations_s):
         return _NO_OSCILLATION
-    is_over = course.time_s[-1] - times_s[-2] > (1 + _QUIET_SWINGS) * (times_s[-2] - times_s[-3])
+    # A swing that is much slower than all before it belongs to another mode. Those have then died away.
+    slower = np.flatnonzero(durations_s[1:] > _OTHER_MODE * np.maximum.accumulate(durations_s)[:-1]) + 1
+    *quicker, slowest = np.split(swings, slower)
+    readings = [
+        _of_mode(each, True, least_swing, least_turn, noise) for each in quicker if each.max() >= least_swing
+    ]
+    if slowest[:-1].max() >= least_swing:
+        is_over = course.time_s[-1] - times_s[-2] > _QUIET_SWINGS * durations_s[-2:].max()
+        readings.append(_of_mode(slowest, is_over, least_swing, least_turn, noise))
+    return Reading.least([_NO_OSCILLATION, *readings])
+
+
+def _of_mode(swings: Floats, is_over: bool, least_swing: float, least_turn: float, noise: float) -> Reading:
     if is_over:
         swings = np.append(swings, least_turn)  # The next one, which was too small to be seen.
     elif len(swings) > 2:
         swings = swings[:-1]
     else:
         # The course ends in its second swing, which may yet grow.
-        ratio = _ratio(swings[0], swings[1], 1)
-        return Reading(ratio, -1.0, _ratio(swings[0] + noise, swings[1] - noise, 1))
+        return Reading(_ratio(swings[0], swings[1], 1), -1.0, _ratio(swings[0] + noise, swings[1] - noise, 1))
     last = min(int(np.flatnonzero(swings >= least_swing)[-1]) + 1, len(swings) - 1)
     first = int(swings[:last].argmax()) if swings[last] < least_swing else 0
     count = last - first

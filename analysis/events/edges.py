@@ -14,6 +14,8 @@ _SMOOTHING_S = 0.001
 _QUIET_PU = 0.002
 # After an edge, the change from cycle to cycle is this many times what it was.
 _SHARP_RATIO = 2.0
+# A change of less than this many times may pass unseen.
+_HIDDEN_RATIO = 3.0
 _CYCLES_BEFORE, _CYCLES_AFTER = 1.75, 0.4
 _FEWEST_ROWS = 3
 
@@ -50,7 +52,7 @@ def sharp_edge(
     if ratio < _SHARP_RATIO:
         return None
     # A change that starts at a zero crossing takes a while to rise out of what was there before.
-    hidden = _SHARP_RATIO / ratio
+    hidden = min(1.0, _HIDDEN_RATIO / ratio)
     late_s = math.asin(hidden) / (2 * math.pi) * cycle_s + math.sqrt(hidden) * _SMOOTHING_S
     time_s = float(first + width - 1 + counts[best] - 0.5) / rate_hz
     return Reading(time_s, time_s - late_s - 1 / rate_hz, time_s + late_s / 2 + 1 / rate_hz)

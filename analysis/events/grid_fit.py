@@ -12,7 +12,7 @@ from analysis.signals.recording import Recording
 # A fit stands if its misfit, over what the current explains, is within this plus a share of the impedance.
 _MOST_DOUBT_PU, _MOST_DOUBT_SHARE = 0.02, 0.05
 # Of the current, as an rms. Less would let the sensors' errors decide.
-_LEAST_CHANGE_PU = 0.01
+_LEAST_CHANGE_PU = 0.004
 _LEAST_CURRENT_PU = 0.05
 _MOST_R_OVER_X = 3.0
 

@@ -63,7 +63,9 @@ def pole_slips(
 ) -> Slips:
     """`impedance_pu` lies between the source and the sensors."""
     phases = cycles.voltages, cycles.currents, cycles.behind(impedance_pu).voltages
-    terminals = Terminals(positive(phases[0]), positive(phases[1]), positive(phases[2]), impedance_pu, cycles.lag)
+    terminals = Terminals(
+        positive(phases[0]), positive(phases[1]), positive(phases[2]), impedance_pu, cycles.lag
+    )
     if not (abs(terminals.sources) > LEAST_SOURCE_PU).any():
         return Slips(Reading(0.0, 0.0, np.inf), None)
     counts = (cycles.time_s >= from_s) & (cycles.time_s <= until_s)
@@ -72,7 +74,9 @@ def pole_slips(
     return Slips(count, float(cycles.time_s[sure[0]]) if sure else None)
 
 
-def slips_among(terminals: Terminals, q_pu: float, counts: np.ndarray | bool = True) -> tuple[list[int], list[int]]:
+def slips_among(
+    terminals: Terminals, q_pu: float, counts: np.ndarray | bool = True
+) -> tuple[list[int], list[int]]:
     """The indices of those that are sure, and of those that are possible. `q_pu` is the dispatch's."""
     voltages, currents, sources, impedances_pu, lag = terminals
     live = np.flatnonzero(abs(sources) > LEAST_SOURCE_PU)
@@ -86,7 +90,9 @@ def slips_among(terminals: Terminals, q_pu: float, counts: np.ndarray | bool = T
     counts = counts & ~((abs(sources) > SWELL_PU) & (abs(voltages) > 1))
     # As they would be on a grid that lets 1 pu flow.
     scaled = np.where(counts, currents * np.maximum(reach_pu, 1), 0)
-    sure, possible = (_reversals(scaled, signs, BEYOND_DISPATCH_PU - q_pu, lag) for signs in (SURE, _POSSIBLE))
+    sure, possible = (
+        _reversals(scaled, signs, BEYOND_DISPATCH_PU - q_pu, lag) for signs in (SURE, _POSSIBLE)
+    )
     # Only past 180 degrees can the drop across both reactances outweigh the source, however quick the slip.
     turned = _half_turns(np.where(counts, abs(sources) + 1j * reach_pu * currents, 1), abs(currents))
     if len(turned) > 1 or (turned and abs(sources[turned[0]]) > _FIRM_SOURCE_PU):

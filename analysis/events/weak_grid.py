@@ -72,6 +72,10 @@ class GridChange:
         return ride_through(track, impedances_pu, times.start.low, times.end.value, self.witness)
 
     @property
+    def observed_s(self) -> float:
+        return float(self.track.time_s[-1]) - self.times.end.value
+
+    @property
     def power_before(self) -> Course:
         return before_dip(self.track.p, self.times)
 

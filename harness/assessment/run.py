@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from analysis.errors import InputError
-from analysis.judging.checks import Check
+from analysis.judging.checks import Check, overall
 from analysis.judging.codes import Code, Requirement
 from analysis.signals.recording import EXACT_SENSORS, SensorTolerances
 from harness.assessment.baseline import Baseline
@@ -46,6 +46,7 @@ def _evidence(
         step.details,
         [read_log(path) for path in step.logs],
         step.device_failure,
+        step.device_failure_cause,
     )
 
 
@@ -74,7 +75,8 @@ def assess_step(
         findings, checks = None, [_undecided(step, test, problem)]
     elif not checks and test.requirement and test.kind.name in test.requirement.tests:
         checks = [_undecided(step, test, f"the {test.kind.title} made no check of the requirement")]
-    if step.device_failure and not (findings and findings.names_device_failure):
+    is_named = findings and findings.names_device_failure and overall(checks) == "fail"
+    if step.device_failure and not is_named:
         failed = _undecided(step, test, step.device_failure)
         checks.insert(
             0, replace(failed, element="stays connected", quantity="stays connected", verdict="fail")

@@ -75,7 +75,8 @@ def simulate_step(
             if isinstance(error, InputError) and plan.step.entry.parameters and not attempt.session:
                 return record  # Other points of the map may give a device that can be simulated.
         raise
-    return folder.finish_step(index, files, details, attempt.bench_time_s, recorder.checks, failure)
+    cause = attempt.rig.device_failure_cause if attempt.rig else None
+    return folder.finish_step(index, files, details, attempt.bench_time_s, recorder.checks, failure, cause)
 
 
 def _carry_out(

@@ -185,7 +185,7 @@ class _Steps:
         files, took_s = recorder.whole_files(), session.bench_time_s - started_s
         with session.supervisor.working():  # the digest of a long capture takes a while
             return self._folder.finish_step(
-                index, files, details, took_s, recorder.checks, rig.device_failure
+                index, files, details, took_s, recorder.checks, rig.device_failure, rig.device_failure_cause
             )
 
     def reason_to_stop(self, plan: StepPlan, ended: StepEnded) -> str | None:

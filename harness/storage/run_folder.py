@@ -28,6 +28,7 @@ from harness.storage.evidence.layout import (
 from harness.storage.evidence.manifest import Manifest, Provenance, StepEntry, read_manifest
 from harness.storage.journal import append_event
 from harness.storage.json_text import to_json
+from instruments.errors import FailureCause
 from instruments.roles import any_virtual
 from sequences.procedure import Notes
 
@@ -51,6 +52,7 @@ class StepRecord:
     measurements: tuple[Measurement, ...] = ()  # what it gave to rig.check
     earlier_failures: tuple[Measurement, ...] = ()  # in attempts that were cut short
     device_failure: str | None = None  # why the device was disconnected in an event: the step fails
+    device_failure_cause: FailureCause | None = None
     error: str = ""
     bench_time_s: float = 0.0
     parameters: dict[str, float] = field(default_factory=dict)  # of the device, at a point of a map
@@ -151,10 +153,12 @@ class RunFolder:
         bench_time_s: float,
         checks: Sequence[Measurement] = (),
         device_failure: str | None = None,
+        cause: FailureCause | None = None,
     ) -> StepRecord:
         digests = self._digests(files)
         facts = {"step": index, "files": list(digests), "details": dict(details or {}), "checks": checks}
-        facts |= {"bench_time_s": bench_time_s, "device_failure": device_failure, "digests": digests}
+        facts |= {"bench_time_s": bench_time_s, "digests": digests}
+        facts |= {"device_failure": device_failure, "device_failure_cause": cause}
         self.log("step done", **facts)
         return self._record(index, {"event": "step done", **json.loads(to_json(facts))}, ())
 
@@ -263,6 +267,7 @@ class RunFolder:
             details=event["details"],
             measurements=_measurements(event),
             device_failure=event.get("device_failure"),
+            device_failure_cause=event.get("device_failure_cause"),
         )
 
     def bench_time_s(self) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from analysis.events.dip_limits import DipShape
 from analysis.events.ride_through import RideThrough, Witness
 from analysis.judging.checks import Check
-from instruments.errors import SLIPPED, TRIPPED
+from instruments.errors import FailureCause
 from instruments.limits import EventLimits, Limits
 from instruments.roles import Instrument
 from sequences.findings import Evidence, Figure
@@ -29,6 +29,7 @@ _HEADROOM_PU = 0.03
 # After a larger change a device gives all the current that it has, and that is no steady current.
 _SMALL_CHANGE_PU = 0.1
 _SWING_PU = 1.0
+_TRIPS, _SLIPS = "trips", "pole slips"
 
 
 class SetUp(Notes):
@@ -49,9 +50,9 @@ class SetUp(Notes):
     def impedance_pu(self) -> complex | None:
         return complex(*self.measured_pu) if self.measured_pu else None
 
-    def witness(self, device_failure: str | None) -> Witness:
-        if device_failure and device_failure.startswith((TRIPPED, SLIPPED)):
-            return "tripped" if device_failure.startswith(TRIPPED) else "slipped"
+    def witness(self, cause: FailureCause | None) -> Witness:
+        if cause and cause != "no recovery":
+            return cause
         return "running" if self.is_asked else None
 
 
@@ -70,8 +71,8 @@ def needed_for(shape: DipShape, after_s: float, current_limit_pu: float, limits:
 
 def ride_figures(ride: RideThrough) -> dict[str, Figure]:
     return {
-        "trips": Figure("trips", ride.trips, "", "higher"),
-        "pole_slips": Figure("pole slips", ride.slips, "", "higher"),
+        "trips": Figure(_TRIPS, ride.trips, "", "higher"),
+        "pole_slips": Figure(_SLIPS, ride.slips, "", "higher"),
     }
 
 
@@ -93,4 +94,4 @@ def judged(
 
 
 def names_the_loss(checks: Sequence[Check]) -> bool:
-    return any(check.verdict == "fail" and check.element in ("trips", "pole slips") for check in checks)
+    return any(check.verdict == "fail" and check.element in (_TRIPS, _SLIPS) for check in checks)

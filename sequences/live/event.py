@@ -15,7 +15,7 @@ import numpy as np
 
 from analysis.arrays import Complexes
 from analysis.stimuli.stages import Playable
-from instruments.errors import SLIPPED, TRIPPED, BenchFault, DeviceFailed, Tripped
+from instruments.errors import BenchFault, DeviceFailed, FailureCause, Tripped
 from instruments.limits import EventLimits, Limits
 from instruments.roles import Block
 from sequences.live.aside import aside, join
@@ -39,10 +39,12 @@ RECOVERED_PU = 0.1
 # After a disconnection, the DC limits' average has to forget the device.
 QUIET_WINDOWS = 10
 
+OnFailure = Callable[[str, FailureCause | None], None]
+
 
 class LiveEvent:
     def __init__(
-        self, session: Session, dispatcher: Dispatcher, needed: EventLimits, on_failure: Callable[[str], None]
+        self, session: Session, dispatcher: Dispatcher, needed: EventLimits, on_failure: OnFailure
     ) -> None:
         self._session, self._dispatcher, self._on_failure = session, dispatcher, on_failure
         self._times = needed.times(session.bench.limits)
@@ -53,6 +55,7 @@ class LiveEvent:
         self._deciding = threading.Lock()
         # A failure that the read loop has seen.
         self._seen: str | None = None
+        self._cause: FailureCause | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -94,8 +97,8 @@ class LiveEvent:
             )
         if session.watch.device_connected:
             self._slip.see(session.watch.block_pu, self._dispatcher.impedance_pu)
-            if self._slip.has_slipped:
-                self._seen = self._seen or SLIPPED
+            if self._slip.has_slipped and not self._seen:
+                self._seen, self._cause = "the device lost synchronism", "slipped"
             is_due = self._seen or session.bench_time_s >= self._polled_s + POLL_S
             if is_due and not self._deciding.locked():
                 self._polled_s = session.bench_time_s
@@ -114,11 +117,15 @@ class LiveEvent:
                 self._disconnect()
                 session.supervisor.check_source()
                 if not session.supervisor.fault:
-                    self._on_failure(f"{found}, and was disconnected {after_s:.1f} s after the event began")
+                    text = f"{found}, and was disconnected {after_s:.1f} s after the event began"
+                    self._on_failure(text, self._cause)
 
     def _find_stop(self) -> str | None:
         bench = self._session.bench
-        return None if bench.roles["device"].needs_operator or bench.device.is_running() else TRIPPED
+        if bench.roles["device"].needs_operator or bench.device.is_running():
+            return None
+        self._cause = "tripped"
+        return "the device tripped"
 
     def _disconnect(self) -> None:
         disconnect_device(self._session)
@@ -155,6 +162,7 @@ class LiveEvent:
             if (lack := self._lack_of_recovery(np.array(powers_pu))) is None:
                 break
             if session.bench_time_s >= until_s:
+                self._cause = self._cause or "no recovery"
                 return f"the device did not recover within {self._times.recovery_s:g} s ({lack})"
         return None
 

@@ -4,7 +4,7 @@ An island is never joined to the grid again. Both units are stopped, and the bre
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -16,7 +16,7 @@ from instruments.roles import Block
 from sequences.live.aside import aside, join
 from sequences.live.breaker import close_breaker, require_dead_bus
 from sequences.live.dispatch import Dispatcher, DispatchNotReached
-from sequences.live.event import CLOSING_S, LiveEvent
+from sequences.live.event import CLOSING_S, LiveEvent, OnFailure
 from sequences.live.limit_watch import WINDOW_S
 from sequences.live.low_voltage import CHECK_VOLTAGE_PU
 from sequences.live.run_events import Switched
@@ -35,7 +35,7 @@ class IslandEvent(LiveEvent):
     """Off the grid, only the two units make the voltage. So a limit that is passed is their failure."""
 
     def __init__(
-        self, session: Session, dispatcher: Dispatcher, needed: EventLimits, on_failure: Callable[[str], None]
+        self, session: Session, dispatcher: Dispatcher, needed: EventLimits, on_failure: OnFailure
     ) -> None:
         super().__init__(session, dispatcher, needed, on_failure)
         self._dead_by_s = math.inf

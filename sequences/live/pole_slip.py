@@ -29,7 +29,9 @@ class SlipWatch:
             return
         frame = np.exp(-1j * self._step_rad * (self._done + np.arange(len(whole))))
         self._done += len(whole)
-        new = [(space_vector(each) * frame).reshape(-1, self._cycle).mean(axis=1) for each in np.hsplit(whole, 2)]
+        new = [
+            (space_vector(each) * frame).reshape(-1, self._cycle).mean(axis=1) for each in np.hsplit(whole, 2)
+        ]
         self._kept = np.hstack([self._kept[:, -_KEPT_CYCLES:], [*new, np.full_like(new[0], impedance_pu)]])
         voltages, currents, impedances_pu = self._kept
         terminals = Terminals(voltages, currents, voltages - impedances_pu * currents, impedances_pu, lag=1)

@@ -10,7 +10,7 @@ from analysis.errors import InputError
 from analysis.judging.checks import Measurement
 from analysis.signals.recording import Recording
 from analysis.stimuli.stages import Playable
-from instruments.errors import BenchFault, DeviceFailed
+from instruments.errors import BenchFault, DeviceFailed, FailureCause
 from instruments.limits import EventLimits
 from instruments.roles import Role
 from sequences.live.aside import TimedSwitches, join
@@ -63,6 +63,7 @@ class LiveRig:
         self._declared = declared
         self._event: LiveEvent | None = None
         self._failure: str | None = None
+        self.device_failure_cause: FailureCause | None = None
         self.log, self.wait, self.grid_impedance_pu = recorder.log, session.wait, session.grid_impedance_pu
 
     @property
@@ -253,8 +254,9 @@ class LiveRig:
         if not self._session.watch.device_connected:
             raise DeviceFailed(self._failure or "the device is not connected")
 
-    def _fail(self, cause: str) -> None:
-        self._failure = self._failure or cause
+    def _fail(self, cause: str, named: FailureCause | None) -> None:
+        if self._failure is None:
+            self._failure, self.device_failure_cause = cause, named
         self._session.supervisor.emit(DeviceDisconnected(cause))
         self._note("device disconnected", cause=cause)
         self._recorder.note_device_failure(cause)

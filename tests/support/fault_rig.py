@@ -3,10 +3,10 @@
 from types import SimpleNamespace
 
 import numpy as np
-from tests.support.event_trials import BENCH_PU
 
 from analysis.signals.frames import space_vector
 from tests.support.direct_rig import DirectRig
+from tests.support.event_trials import BENCH_PU
 
 
 class FaultRig(DirectRig):

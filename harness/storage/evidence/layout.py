@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from harness.storage.evidence.lab_record import LabRecord
+from instruments.errors import FailureCause
 
 FORMAT_VERSION = 2
 MANIFEST = "run.json"
@@ -50,6 +51,7 @@ class _StepDone(_OfStep):
     files: list[str]
     details: dict[str, Any]
     device_failure: str | None = None
+    device_failure_cause: FailureCause | None = None
     bench_time_s: float
 
 

@@ -100,7 +100,7 @@ def _of_capture(evidence: Evidence[DipRequirement], recording: Recording, played
         doubts += recorded.set_up_doubts(requirement)
     case = DipCase(recorded.measured(procedure.method(requirement), shape), requirement, doubts, shape)
     return recorded.findings(
-        case, [case] if requirement else [], labels.set_up.witness(evidence.device_failure)
+        case, [case] if requirement else [], labels.set_up.witness(evidence.device_failure_cause)
     )
 
 

@@ -1,5 +1,6 @@
 """What the steps to a weaker grid show."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -32,9 +33,6 @@ from sequences.kinds.scr_steps.procedure import ScrLabels, ScrSteps
 from sequences.kinds.scr_steps.section import OnOneGrid
 from sequences.section import Part, Plot, warnings
 
-# With no limit from a code, a grid counts as stable if what rings on it is seen to decay.
-_DECAYS = 0.01
-
 
 @dataclass(frozen=True, eq=False)
 class ScrFindings(Findings):
@@ -62,13 +60,7 @@ class ScrFindings(Findings):
     @cached_property
     def held(self) -> list[OnOneGrid]:
         """The steps before the first on which the device was not seen to be stable."""
-        is_stable = [
-            not grid.change.ride.loss
-            and math.isfinite(grid.recovery.high)
-            and verdict_within(grid.change.damping, _DECAYS, None) == "pass"
-            for grid in self.grids
-        ]
-        return self.grids[: [*is_stable, False].index(False)]
+        return list(itertools.takewhile(lambda grid: grid.stability == "pass", self.grids))
 
     @cached_property
     def figures(self) -> Mapping[str, Figure]:
@@ -85,9 +77,13 @@ class ScrFindings(Findings):
             sensors = self.evidence.tolerances.or_ordinary
             # The drop is a small difference of two voltages, so the fit adds an error of its own.
             share = math.hypot(sensors.voltage_gain_percent, sensors.current_gain_percent, 1.0) / 100
-            figures["weakest_scr"] = Figure(
-                "weakest stable SCR", Reading.around(1 / abs(found_pu), share / abs(found_pu)), "", "higher"
-            )
+            weakest = Reading.around(1 / abs(found_pu), share / abs(found_pu))
+            # The device may have been stable on the next grids too.
+            for grid in itertools.takewhile(
+                lambda each: each.stability != "fail", self.grids[len(self.held) :]
+            ):
+                weakest = weakest.including((1 - share) / abs(grid.change.after_pu))
+            figures["weakest_scr"] = Figure("weakest stable SCR", weakest, "", "higher")
         return figures
 
     @cached_property
@@ -200,7 +196,7 @@ def assess(evidence: Evidence[ScrStepsRequirement]) -> ScrFindings:
             played_dip(recording, rating, series.dip, played.start_sample / recording.sample_rate_hz),
             before_pu if measured_pu is None else measured_pu,
             grid_impedance_pu(labels.scr, series.x_over_r),
-            labels.set_up.witness(evidence.device_failure if is_last else None),
+            labels.set_up.witness(evidence.device_failure_cause if is_last else None),
         )
         changes.append(change)
         before_pu = change.after_pu

@@ -1,14 +1,18 @@
 """The SCR steps' part of the report."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from analysis.errors import InputError
 from analysis.events.dip_limits import ScrStepsRequirement
+from analysis.events.timing import LEAST_STAY_S
 from analysis.events.weak_grid import GridChange
 from analysis.frequency.response import OperatingPoint, Response
+from analysis.judging.checks import Verdict, verdict_within
 from analysis.judging.verdict import DISPATCH_TOLERANCE_PU
 from analysis.reading import Reading
 from analysis.stability.admittance import Admittance, SensorErrors
@@ -22,6 +26,7 @@ from sequences.section import Area, Curve, Facts, Limit, Panel, Part, Plot, Tabl
 _TIME = "Time from the clearing, s"
 # The search goes a little beyond the last step.
 _BEYOND = 0.8
+_DECAYS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,18 @@ class OnOneGrid:
     scr: float
     change: GridChange
     recovery: Reading
+
+    @cached_property
+    def stability(self) -> Verdict:
+        """Whatever a code asks: the device rides through, its power comes back, and what rings decays."""
+        damping = verdict_within(self.change.damping, _DECAYS, None)
+        if (
+            self.change.ride.loss
+            or damping == "fail"
+            or self.recovery.low > self.change.observed_s - LEAST_STAY_S
+        ):
+            return "fail"
+        return damping if math.isfinite(self.recovery.high) else "inconclusive"
 
     @property
     def readings(self) -> dict[str, Reading]:

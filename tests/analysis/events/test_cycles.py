@@ -103,6 +103,13 @@ def test_the_damping_of_a_mode(ratio, ringing_hz):
     assert reading.value == pytest.approx(ratio, abs=0.03)
 
 
+def test_a_quick_swing_is_not_held_against_a_slow_one():
+    def two_modes(t):
+        return 0.03 * np.exp(-40 * t) * np.sin(70 * t) + 0.04 * np.exp(-2.6 * t) * np.cos(4 * t)
+
+    assert damping_ratio(course_of(two_modes)).low > 0.4
+
+
 def test_a_large_transient_does_not_hide_a_lasting_oscillation():
     course = course_of(lambda t: np.exp(-8 * t) * np.sin(20 * t) + 0.02 * np.sin(30 * t))
     assert damping_ratio(course).high < 0.01
