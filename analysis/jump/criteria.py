@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from analysis.judging.checks import Verdict
+from analysis.judging.checks import Verdict, finite
 from analysis.judging.codes import JumpMethod, JumpRequirement
 from analysis.jump.trace import Trace
 from analysis.jump.transient import Jump, Transient
@@ -60,6 +60,15 @@ class Criterion:
     @property
     def greatest_margin_db(self) -> float:
         return self._margin_db(self.reading.high, self.reading.low)
+
+    @property
+    def repeatability_db(self) -> float | None:
+        value, spread = self.reading.value, self.reading.repeatability
+        return (
+            None
+            if spread is None
+            else finite(self.margin_db - self._margin_db(value - spread, value + spread))
+        )
 
     @property
     def verdict(self) -> Verdict:

@@ -183,6 +183,8 @@ class MeasuredJump:
             worst_hz=None,
             reason=reason,
             uncertainty_db=finite(abs(edge_db - worst.margin_db)),
+            # A limit that follows from a fitted reactance has a scatter of its own.
+            repeatability_db=None if outcome.reactance_pu else worst.repeatability_db,
             quantity=quantity,
             value=finite(worst.reading.value),
             low=finite(worst.reading.low),

@@ -29,6 +29,7 @@ class Trace:
     cycle_s: float
     peak_within_s: float
     noise_pu: float = 0.0
+    ripple_pu: float = 0.0
 
     @classmethod
     def of(cls, transient: Transient, jump: Jump, method: JumpMethod, phase_error_rad: float = 0.0) -> Self:
@@ -43,7 +44,9 @@ class Trace:
         noise_pu = max(3.5 * quiet.std(), abs(quiet).max())
         band_pu = math.hypot(noise_pu, phase_error_rad * abs(change.imag).max()) + transient.ripple_pu
         within_s = method.peak_within_cycles * transient.cycle_s
-        return cls(transient.time_s, change.real, band_pu, transient.cycle_s, within_s, noise_pu)
+        return cls(
+            transient.time_s, change.real, band_pu, transient.cycle_s, within_s, noise_pu, transient.ripple_pu
+        )
 
     @property
     def end_s(self) -> float:
@@ -75,7 +78,8 @@ class Trace:
 
     @property
     def peak_pu(self) -> Reading:
-        return Reading.around(float(np.interp(self.peak_s, self.time_s, self.change_pu)), self.band_pu)
+        peak = Reading.around(float(np.interp(self.peak_s, self.time_s, self.change_pu)), self.band_pu)
+        return replace(peak, repeatability=float(self.noise_pu + self.ripple_pu))
 
     @property
     def final_pu(self) -> float:

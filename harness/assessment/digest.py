@@ -1,4 +1,4 @@
-"""A result in one line for each requirement, for a printed summary that has no room for every check."""
+"""A result in few lines, for a printed summary that has no room for the whole matrix."""
 
 import math
 from collections import Counter
@@ -39,11 +39,13 @@ class DigestLine:
 
 
 def digest_of(steps: Sequence[Assessment], most_lines: int) -> list[DigestLine]:
-    """The variants of a requirement share a line. If there are still too many, the worst come first."""
+    """With too many checks, those of a requirement share a line. With too many of those, the worst lead."""
+    is_brief = sum(len(step.checks) for step in steps) <= most_lines
     groups: dict[str, list[tuple[str, Check]]] = {}
     for step in steps:
         for check in step.checks:
-            title = f"{check.code} {check.requirement.partition(',')[0]}".rstrip()
+            shared = f"{check.code} {check.requirement.partition(',')[0]}".rstrip()
+            title = f"{check.label} ({step.of_kind.title})" if is_brief else shared
             groups.setdefault(title, []).append(("not tested" if step.not_tested else check.verdict, check))
     lines = [
         DigestLine(title, sorted(checks, key=lambda each: (_WORST_FIRST.index(each[0]), _nearness(each[1]))))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MOST_NOTEBOOK_PLOTS = 12
 # What fits a printed summary of two pages, beside the verdict and the record.
-MOST_SUMMARY_ROWS, MOST_DIGEST_LINES = 5, 20
+MOST_SUMMARY_ROWS, MOST_DIGEST_LINES = 4, 16
 
 
 def _drawn_or_why_not(plot: Plot) -> Drawn | Text:
@@ -57,16 +57,20 @@ def _map_picture(result: "Result") -> Drawn | None:
 
 def render_report(result: "Result") -> str:
     listed = {id(check) for each in result.coverage for checks in each.checks.values() for check in checks}
+    other_checks = [check for check in result.checks if id(check) not in listed]
+    rows = len(other_checks) + sum(
+        len(made) or 1 for each in result.coverage for made in each.checks.values()
+    )
     return render(
         "compliance.html",
         title=result.title,
         virtual=result.virtual,
         result=result,
         decision_rule=DECISION_RULE,
-        is_long=len(result.checks) + sum(len(each.missing) for each in result.coverage) > MOST_SUMMARY_ROWS,
+        is_long=bool(result.map) or rows > MOST_SUMMARY_ROWS,
         digest=digest_of(result.steps, MOST_DIGEST_LINES),
         most_digest_lines=MOST_DIGEST_LINES,
-        other_checks=[check for check in result.checks if id(check) not in listed],
+        other_checks=other_checks,
         steps=[] if result.map else list(zip(result.steps, _sections(result), strict=True)),
         map_picture=_map_picture(result),
     )

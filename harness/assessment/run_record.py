@@ -4,7 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from harness.storage.evidence.lab_record import Equipment, LabRecord, Particulars, calibration_remarks
+from harness.storage.evidence.lab_record import (
+    Equipment,
+    LabRecord,
+    Particulars,
+    calibration_remarks,
+    nameplate_in,
+)
 from harness.storage.run_folder import Sitting
 
 NOT_GIVEN = "not given"
@@ -59,7 +65,9 @@ class RunRecord:
             listed[name] = {
                 key: _in_turn(getattr(item, key) for item in items) for key in Equipment.model_fields
             }
-            listed[name]["identity"] = identities.get(name, "")
+            listed[name]["identity"] = identity = identities.get(name, "")
+            if not listed[name]["serial_number"]:
+                listed[name]["serial_number"] = nameplate_in(identity).get("serial_number", "")
             listed[name]["driver"] = _in_turn(each.drivers.get(name, "") for each in self._records)
         return listed
 

@@ -6,14 +6,11 @@ from importlib import metadata
 from pathlib import Path
 
 from harness.benches.opening import OpenBench
-from harness.storage.evidence.lab_record import LabRecord
+from harness.storage.evidence.lab_record import NAMEPLATE, LabRecord, nameplate_in
 from instruments.optional import HasNameplate, has
 from instruments.registry import BUILT_IN, ENTRY_POINT_GROUP, driver_file
-from instruments.roles import any_virtual
 from sequences.live.bench import Bench
 
-# In the order of an answer to *IDN?, where 0 stands for what an instrument does not know.
-_NAMEPLATE = ("make", "model", "serial_number", "firmware")
 _DIGEST_DIGITS = 12
 
 
@@ -38,22 +35,12 @@ def read_record(
 
 
 def _nameplate(bench: Bench, identities: Mapping[str, str]) -> dict[str, str]:
-    device = bench.device
-    if has(device, HasNameplate):
-        told = device.nameplate
-        said = [str(told.get(key) or "") for key in _NAMEPLATE]
-    else:
-        # The identity of a simulator, or of a rack that also switches, is not the inverter's.
-        names = (
-            name for name, each in bench.instruments.items() if set(each.roles) - {"target"} == {"device"}
-        )
-        identity = identities.get(next(names, ""), "")
-        said = [] if any_virtual(identity) else identity.split(",")
-    if len(said) != len(_NAMEPLATE):
-        return {}
-    return {
-        key: text for key, text in zip(_NAMEPLATE, map(str.strip, said), strict=True) if text not in ("", "0")
-    }
+    if has(bench.device, HasNameplate):
+        told = bench.device.nameplate
+        return {key: str(told[key]) for key in NAMEPLATE if told.get(key)}
+    # The identity of a simulator, or of a rack that also switches, is not the inverter's.
+    names = (name for name, each in bench.instruments.items() if set(each.roles) - {"target"} == {"device"})
+    return nameplate_in(identities.get(next(names, ""), ""))
 
 
 def _driver_version(name: str, beside: Path) -> str:

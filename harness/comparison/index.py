@@ -35,7 +35,7 @@ def write_index(folder: Path, history: Iterable[Mapping[str, Any]] = ()) -> list
     origins = [run.provenance for run in runs if run.provenance]
     page = render(
         "index.html",
-        title=f"The runs in {folder.resolve().name}",
+        title=f"Index of {folder.resolve().name}",
         virtual=bool(origins) and all(each.virtual for each in origins),
         total=len(runs),
         runs=runs[-MOST_ROWS:][::-1],

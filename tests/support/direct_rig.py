@@ -26,6 +26,7 @@ class DirectRig:
 
     `wrap` turns the converter into another. `disturbance(time_s)` is added to the source's space vector.
     Each sensor's gain and phase errors are drawn from `tolerances`. `recordings` keeps every capture.
+    A `noise_seed` gives other noise on the same sensors.
     """
 
     device_failure = None
@@ -40,6 +41,7 @@ class DirectRig:
         grid_pu=0.002 + 0.02j,
         noise_pu=0.001,
         seed=0,
+        noise_seed=None,
         sample_rate_hz=10_000.0,
         latency_s=0.4,
         limits=None,
@@ -62,6 +64,8 @@ class DirectRig:
         phase_deg = np.repeat([bounds.voltage_phase_deg, bounds.current_phase_deg], 3)
         self._gain = 1 + self._rng.uniform(-1, 1, 6) * gain_percent / 100
         self._delay_samples = self._rng.uniform(-1, 1, 6) * phase_deg / 360 / f0_hz * sample_rate_hz
+        if noise_seed is not None:
+            self._rng = np.random.default_rng(noise_seed)
         self._source_pu = abs(1 - grid_pu * complex(p_pu, -q_pu))
 
         point = dispatch(model, 1.0, p_pu, q_pu)

@@ -11,8 +11,11 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from analysis.settings import Settings
+from instruments.roles import any_virtual
 
 MOST_CHARACTERS = 4000
+# In the order of an answer to *IDN?.
+NAMEPLATE = ("make", "model", "serial_number", "firmware")
 
 
 def _text(given: Any) -> str:
@@ -85,6 +88,14 @@ def calibration_remarks(equipment: Mapping[str, Equipment], first_day: str, last
         elif each.calibrated > first_day:
             remarks.append(f"The calibration of {name} is dated {each.calibrated}, which is after the test.")
     return remarks
+
+
+def nameplate_in(identity: str) -> dict[str, str]:
+    """What an identity tells, if it is in the form of *IDN?. There, 0 stands for what is not known."""
+    fields = [] if any_virtual(identity) else [field.strip() for field in identity.split(",")]
+    if len(fields) != len(NAMEPLATE):
+        return {}
+    return {key: text for key, text in zip(NAMEPLATE, fields, strict=True) if text not in ("", "0")}
 
 
 class LabRecord(Settings):
