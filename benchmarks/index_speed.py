@@ -48,9 +48,7 @@ def main():
                 f"{count} runs: {1000 * each_s[count]:.1f} ms of CPU each, and a page of {megabytes:.1f} MB"
             )
     ratio = each_s[COUNTS[-1]] / each_s[COUNTS[0]]
-    print(
-        f"Time for each run, at {COUNTS[-1]} over that at {COUNTS[0]}: {ratio:.2f} (target: {MOST_RATIO} at most)"
-    )
+    print(f"For each run, at {COUNTS[-1]} over at {COUNTS[0]}: {ratio:.2f} (target: {MOST_RATIO} at most)")
     return ratio > MOST_RATIO
 
 

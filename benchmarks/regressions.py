@@ -4,6 +4,8 @@ python -m benchmarks.regressions [PAIRS]
 """
 
 import sys
+from collections import defaultdict
+from functools import partial
 
 import numpy as np
 from scipy.optimize import brentq
@@ -27,51 +29,57 @@ def scaled(model, name, factor):
     return model.with_parameters(**{name: factor * getattr(model.parameters, name)})
 
 
-def with_less_margin(model):
+def scan_margin_db(model):
+    truth = truth_of(model, np.geomspace(1, 110, 200), REQUIREMENT)
+    return judge_response(truth, CODE.name, REQUIREMENT).margin_db
+
+
+def step_margin_db(model):
+    return measured("step", model, noise_pu=1e-6)[0].value
+
+
+def with_less_margin(model, margin_db):
     """With so much more reactance that its true margin is LOSS_DB less."""
-
-    def margin_db(factor):
-        truth = truth_of(scaled(model, "xc_pu", factor), np.geomspace(1, 110, 200), REQUIREMENT)
-        return judge_response(truth, CODE.name, REQUIREMENT).margin_db
-
-    wanted_db = margin_db(1) - LOSS_DB
-    return scaled(model, "xc_pu", brentq(lambda factor: margin_db(factor) - wanted_db, 1, 2, xtol=1e-3))
+    wanted_db = margin_db(model) - LOSS_DB
+    factor = brentq(lambda factor: margin_db(scaled(model, "xc_pu", factor)) - wanted_db, 1, 2, xtol=2e-3)
+    return scaled(model, "xc_pu", factor)
 
 
-def worsened(before, after):
-    return {each.before.name for each in compared(before, after).where("worse")}
+def losses_of(name):
+    """For each: the kind of test, the firmware that has the loss, and the value that has to be named."""
+    model = load_model(name)
+    return {
+        f"{LOSS_DB} dB in a scan": ("scan", with_less_margin(model, scan_margin_db), "margin_db"),
+        f"{LOSS_DB} dB in a step test": ("step", with_less_margin(model, step_margin_db), "margin_db"),
+        f"{1 - INERTIA_LEFT:.0%} of inertia": (
+            "scan",
+            scaled(model, DEVICES[name], INERTIA_LEFT),
+            "inertia_s",
+        ),
+    }
 
 
 def main(pairs=100):
-    firmwares = []
-    for name, inertia in DEVICES.items():
-        model = load_model(name)
-        firmwares.append((name, model, with_less_margin(model), scaled(model, inertia, INERTIA_LEFT)))
-    false, margins, inertias = [], [], []
+    devices = [(name, load_model(name), losses_of(name)) for name in DEVICES]
+    false, caught = [], defaultdict(list)
     for pair in range(pairs):
-        name, model, weaker, lighter = firmwares[pair % len(firmwares)]
-        bench = {"seed": pair, "tolerances": SENSORS[pair % 2], "noise_pu": NOISES_PU[pair % len(NOISES_PU)]}
-        first, again, with_loss, with_less_inertia = (
-            [value for kind in kinds for value in measured(kind, each, noise_seed=(pair, run), **bench)]
-            for run, (each, kinds) in enumerate(
-                [
-                    (model, ("scan", "step")),
-                    (model, ("scan", "step")),
-                    (weaker, ("scan",)),
-                    (lighter, ("scan",)),
-                ]
-            )
+        (name, model, losses), noise_pu = devices[pair % len(devices)], NOISES_PU[pair % len(NOISES_PU)]
+        run = partial(measured, seed=pair, tolerances=SENSORS[pair % len(SENSORS)], noise_pu=noise_pu)
+        first, again = (
+            [value for kind in ("scan", "step") for value in run(kind, model, noise_seed=(pair, number))]
+            for number in range(2)
         )
         against = compared(first, again)
         false.append((name, against.verdict != "pass"))
         for finding in against.findings:
             print(f"Pair {pair}, {name}: {finding}")
-        margins.append((name, "margin_db" in worsened(first, with_loss)))
-        inertias.append((name, "inertia_s" in worsened(first, with_less_inertia)))
+        for number, (loss, (kind, firmware, value)) in enumerate(losses.items(), 2):
+            worse = compared(first, run(kind, firmware, noise_seed=(pair, number))).where("worse")
+            caught[loss].append((f"noise {noise_pu}:", (kind, value) in [each.before.key for each in worse]))
     tally = Tally()
     tally.share("One firmware: a regression, or not fully compared", false, most=1)
-    tally.share(f"A loss of {LOSS_DB} dB: the margin is named", margins, least=95)
-    tally.share(f"A loss of {1 - INERTIA_LEFT:.0%} of inertia: the inertia is named", inertias, least=95)
+    for loss, trials in caught.items():
+        tally.share(f"A loss of {loss} is named", trials, least=95)
     return tally.missed
 
 

@@ -17,6 +17,8 @@ RISE_SHARE = 0.9
 _WRONG_WAY_SHARE = 0.25
 # A parabola over this share of a cycle follows a swing at the grid frequency, and averages the noise.
 _FIT_CYCLES = 0.25
+# The band holds every sample. The interval of one value, such as the peak, needs less.
+_BAND_SIGMAS, _COVERAGE = 3.5, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class Trace:
         # The filter starts from one sample, so it is noisier until its window is full.
         filled = transient.time_s >= transient.time_s[0] + min(method.window_s, transient.cycle_s / 2)
         quiet = change.real[transient.steady & filled]
-        noise_pu = max(3.5 * quiet.std(), abs(quiet).max())
+        noise_pu = max(_BAND_SIGMAS * quiet.std(), abs(quiet).max())
         band_pu = math.hypot(noise_pu, phase_error_rad * abs(change.imag).max()) + transient.ripple_pu
         within_s = method.peak_within_cycles * transient.cycle_s
         return cls(
@@ -79,7 +81,7 @@ class Trace:
     @property
     def peak_pu(self) -> Reading:
         peak = Reading.around(float(np.interp(self.peak_s, self.time_s, self.change_pu)), self.band_pu)
-        return replace(peak, repeatability=float(self.noise_pu + self.ripple_pu))
+        return replace(peak, repeatability=float(self.noise_pu * _COVERAGE / _BAND_SIGMAS + self.ripple_pu))
 
     @property
     def final_pu(self) -> float:
