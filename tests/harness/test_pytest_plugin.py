@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from harness.runs.baseline import baseline_of_test
+from tests.support.routine import HOSTILE
 from tests.support.served_bench import QUICK_SCAN, served_bench, virtual_bench_file, write_toml
 
 QUICK = f"""
@@ -127,3 +129,31 @@ def test_a_user_s_analysis_py_is_named(lab, cli):
 
 def test_init_overwrites_nothing(lab, cli):
     assert "nothing is overwritten" in cli("init", ".").err
+
+
+def test_a_session_is_the_baseline_of_the_next(lab, cli):
+    tests = f"""
+def measure(rig, name):
+    rig.check(name, float(open("value").read()) if name != "steady" else 3, at_least=1)
+def test_two_calls(bench):
+    bench.call(measure, arguments={{"name": "steady"}})
+    bench.call(measure, arguments={{"name": {HOSTILE!r}}}, check=False)
+"""
+    options = "--bench", "simulation", "--bench-record", f"firmware={HOSTILE}"
+    Path("value").write_text("10", encoding="utf-8")
+    said, cases = lab(*options, tests=tests)
+    assert outcome(cases["test_two_calls"]) == "passed", said
+
+    Path("value").write_text("8", encoding="utf-8")
+    said, cases = lab(*options, "--baseline", "runs", tests=tests + "def test_new(bench): bench.scan(**SCAN)")
+    assert outcome(cases["test_two_calls"]).startswith("failure: Regression: "), said
+    assert "has no run of test_compliance.py::test_new" in outcome(cases["test_new"])
+    properties = {item.get("name"): item.get("value") for item in cases["test_two_calls"].iter("property")}
+    assert properties["gridbench.record.firmware"] == HOSTILE
+    numbers = {name: float(text) for name, text in properties.items() if name.startswith("gridbench.value.")}
+    assert numbers == {"gridbench.value.measure.steady": 3, f"gridbench.value.measure #2.{HOSTILE}": 8}
+
+    listed = cli("index", "--json").json["runs"]
+    assert [run["outcome"] for run in listed] == ["pass", "pass", "pass", "regression"]
+    # The run that regressed is not the next one's baseline.
+    assert baseline_of_test(Path("runs"), listed[3]["test"]).name == listed[1]["folder"]
