@@ -74,8 +74,10 @@ def execute(
         for what, digest in fingerprints.items():
             if folder.manifest.fingerprints.get(what) != digest:
                 raise InputError(f"the {what} has changed since {out} was started, so it cannot be resumed")
-        routine = routine.resuming(folder)
+        has_new_record, routine = bool(routine.given), routine.resuming(folder)
         if not remaining and folder.was_shut_down():
+            if has_new_record:
+                say(f"{out} is finished, so its record stays as it is.")
             return Run(folder, write_results(folder))
     else:
         refuse_if_used(out)
