@@ -26,7 +26,7 @@ _SHELL_SUFFIXES = (".bat", ".cmd")
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobEnd:
     job: str
     outcome: str
     summary: str
@@ -53,7 +53,7 @@ def program_of(command: Sequence[str], beside: Path) -> str:
     if program is None:
         hint = ". Give each argument as an item of its own" * (" " in name)
         raise InputError(f"end_command: there is no program {name!r} that can be run{hint}")
-    known = Ending("", "", "", beside, None).values
+    known = JobEnd("", "", "", beside, None).values
     for place in (place for argument in arguments for place in _PLACE.findall(argument)):
         if place not in known:
             raise InputError(f"end_command: {{{place}}} stands for nothing. {suggestion(place, known)}")
@@ -70,7 +70,7 @@ class EndCommands:
         self._beside, self._log, self._say = beside, out / LOG, say
         self._running: list[threading.Thread] = []
 
-    def start(self, command: Sequence[str], timeout_s: float, ending: Ending) -> None:
+    def start(self, command: Sequence[str], timeout_s: float, ending: JobEnd) -> None:
         thread = threading.Thread(target=self._run, args=(command, timeout_s, ending))
         thread.start()
         self._running = [*filter(threading.Thread.is_alive, self._running), thread]
@@ -80,7 +80,7 @@ class EndCommands:
         for thread in self._running:
             thread.join()
 
-    def _run(self, command: Sequence[str], timeout_s: float, ending: Ending) -> None:
+    def _run(self, command: Sequence[str], timeout_s: float, ending: JobEnd) -> None:
         try:
             status = self._status(command, timeout_s, ending.values)
             problem = f"exited with status {status}" if status else ""

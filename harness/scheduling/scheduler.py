@@ -14,7 +14,7 @@ from harness.benches.lock import BenchBusy
 from harness.benches.opening import open_recovery
 from harness.benches.recovery import Latched
 from harness.comparison.index import write_index
-from harness.scheduling.end_command import EndCommands, Ending
+from harness.scheduling.end_command import EndCommands, JobEnd
 from harness.scheduling.file import Job, Schedule
 from harness.scheduling.launch import launch
 from harness.storage.journal import append_event, read_events
@@ -135,7 +135,7 @@ class Scheduler:
     def _end(self, job: Job, due: datetime, folder: str | None, **facts: Any) -> None:
         self._note(job, due, folder, **facts)
         if job.end_command:
-            ending = Ending(job.name, facts["outcome"], _summary(job, facts), self.out, folder)
+            ending = JobEnd(job.name, facts["outcome"], _summary(job, facts), self.out, folder)
             self.end_commands.start(job.end_command, job.end_command_timeout_s, ending)
 
     def _note(self, job: Job, due: datetime, folder: str | None, **facts: Any) -> None:

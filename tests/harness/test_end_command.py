@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from analysis.errors import InputError
-from harness.scheduling.end_command import EndCommands, Ending, program_of
+from harness.scheduling.end_command import EndCommands, JobEnd, program_of
 from tests.support.routine import HOSTILE, own_sequence, read, run_with
 from tests.support.served_bench import wait_for, write_toml
 
@@ -49,7 +49,7 @@ def test_one_that_hangs_or_fails_holds_nothing_up(tmp_path):
     said = []
     commands, ending = (
         EndCommands(tmp_path, tmp_path, said.append),
-        Ending("job", "missed", "", tmp_path, None),
+        JobEnd("job", "missed", "", tmp_path, None),
     )
     commands.start([sys.executable, "-c", HANG], 4, ending)
     assert said == []
