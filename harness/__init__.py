@@ -19,6 +19,7 @@ _HOMES = {
     "DeviceFailed": "instruments.errors",
     "EventLimits": "instruments.limits",
     "InputError": "analysis.errors",
+    "IslandSetUp": "sequences.procedure",
     "Kind": "sequences.kind",
     "Limit": "sequences.section",
     "Model": "controllers.model",

@@ -67,8 +67,15 @@ class MeasuredIsland:
         return self.final(course).less(self.before(course)).mean()
 
     @cached_property
+    def final_voltage_pu(self) -> Reading:
+        final = self.final(self.track.v_positive)
+        voltage = final.mean()
+        # The size of a phasor reads high by its noise, which shows on a dead bus.
+        return voltage.including(math.sqrt(max(voltage.low**2 - np.mean((2 * final.noise) ** 2), 0)))
+
+    @property
     def has_collapsed(self) -> bool:
-        return self.final(self.track.v_positive).mean().value < COLLAPSED_PU
+        return self.final_voltage_pu.value < COLLAPSED_PU
 
     @cached_property
     def oscillation_before_pu(self) -> Reading:

@@ -35,7 +35,8 @@ class BusBranch(NamedTuple):
 
     gain_per_s: float
     decay_per_s: complex
-    # From a unit's own frame to the site's, for a voltage; and from the site's to its own, for a current.
+    # From the second unit's own frame to the site's, which is the device's, for a voltage; and back, for
+    # a current.
     outward: complex = 1 + 0j
     inward: complex = 1 + 0j
 
@@ -93,7 +94,7 @@ def _view(array: Floats, first: int, count: int) -> Floats:
 
 
 @functools.cache
-def integrator(equations: Equations, has_second: bool) -> Callable[..., None]:
+def integrator(equations: Equations, may_share: bool) -> Callable[..., None]:
     """Compiled when it is first called, or else read from the disk."""
     _make_compilable(equations)
     _make_compilable(_view)
@@ -117,8 +118,8 @@ def integrator(equations: Equations, has_second: bool) -> Callable[..., None]:
         """
         device, second, load = branches
         n = states.shape[1]
-        second_runs = has_second and second.gain_per_s != 0
-        is_shared = second_runs or load.gain_per_s != 0 or currents[2] != 0
+        second_runs = may_share and second.gain_per_s != 0
+        is_shared = may_share and (second_runs or load.gain_per_s != 0 or currents[2] != 0)
         size = 2 * n if second_runs else n
         substeps = len(weights) // 2
         h = step_s / substeps
@@ -141,12 +142,12 @@ def integrator(equations: Equations, has_second: bool) -> Callable[..., None]:
                     at_source += weights[2 * substep + (stage + 1) // 2, j] * source[max(sample + j, 0)]
             slope_i = -device.decay_per_s * trial_i
             if device.gain_per_s:
-                emf = equations(own, trial_i * device.inward, parameters[0], own_slope)
-                slope_i += emf * (device.gain_per_s * device.outward)
+                emf = equations(own, trial_i, parameters[0], own_slope)
+                slope_i += device.gain_per_s * emf
             into_grid, slope_sum = trial_i, slope_i
             if is_shared:
                 slope_i2, slope_il = -second.decay_per_s * trial_i2, -load.decay_per_s * trial_il
-                if has_second and second_runs:
+                if may_share and second_runs:
                     emf = equations(other, trial_i2 * second.inward, parameters[-1], other_slope)
                     slope_i2 += emf * (second.gain_per_s * second.outward)
                 into_grid, slope_sum = into_grid + trial_i2 + trial_il, slope_sum + slope_i2 + slope_il
@@ -155,7 +156,8 @@ def integrator(equations: Equations, has_second: bool) -> Callable[..., None]:
             if substep == substeps:
                 if sample >= 0:
                     results[0, sample], results[1, sample] = bus, i
-                    results[2, sample], results[3, sample] = i2, into_grid
+                    if may_share:
+                        results[2, sample], results[3, sample] = i2, into_grid
                 sample, substep = sample + 1, 0
                 if sample == results.shape[1]:
                     break

@@ -84,7 +84,6 @@ class ModelSite:
         self.step_s, self._stopped_pu = step_s, 1j * stopped_susceptance_pu
         self.units = [ModelUnit(model, share) for share in (1.0, second_share) if share]
         self._f0_hz = float(model.parameters.f0_hz)
-        self._integrate = integrator(model.equations, bool(second_share))
         self._rate_per_s = _fastest_rate_per_s(self.units[0].model)
         if self._rate_per_s * step_s > _MAX_SUBSTEPS * _MAX_RATE_TIMES_STEP:
             raise InputError(f"{model.name} has a mode at {self._rate_per_s:.3g} 1/s, too fast to simulate")
@@ -119,18 +118,20 @@ class ModelSite:
         self.states[0], self.units[0].turn = point.model.with_ramps_ended(point.states), 1 + 0j
 
     def advance(self, source_pu: Complexes, circuit: SiteCircuit) -> SiteBlock:
+        branches = self._switch(circuit)
         frame = self._next_frame(len(source_pu))
         source = np.concatenate([self._history, source_pu * frame.conj()])
         self._history = source[-HISTORY:].copy()
-        branches = self._switch(circuit)
         # A blocked device's filter is a phasor, which the grid's equivalent takes in: it does not ring.
         grid_pu, filter_pu = circuit.grid_pu, self._stopped_pu * (circuit.units[0] == "blocked")
         if filter_pu and grid_pu:
             source, grid_pu = source / (1 + filter_pu * grid_pu), grid_pu / (1 + filter_pu * grid_pu)
         # A resistive load is quicker than any model.
         rate_per_s = max(self._rate_per_s, abs(branches[2].decay_per_s))
-        results = np.empty((4, len(source_pu)), complex)
-        self._integrate(
+        # A device that is alone has a compilation of its own, which is quicker.
+        may_share = bool(len(self.units) > 1 or circuit.load_pu or self._currents[2])
+        results = np.empty((4 if may_share else 2, len(source_pu)), complex)
+        integrator(self.units[0].model.equations, may_share)(
             self.states,
             self._currents,
             np.zeros(6 * self.states.shape[1]),
@@ -144,12 +145,11 @@ class ModelSite:
         )
         if len(source_pu):
             self._bus_pu = complex(results[0, -1])
-        bus, device = results[:2] * frame
-        if len(self.units) == 1 and not (self._currents[2] or filter_pu):
-            return SiteBlock(bus, (device,), device)
-        second, grid = results[2:] * frame
-        currents = device - filter_pu * bus, second / self.units[-1].share
-        return SiteBlock(bus, currents[: len(self.units)], grid - filter_pu * bus * (grid_pu is not None))
+        results *= frame
+        if filter_pu:
+            results[1::2] -= filter_pu * results[0]  # the device's current, and the grid's
+        second = [results[2] / unit.share for unit in self.units[1:]]
+        return SiteBlock(results[0], (results[1], *second), results[-1])
 
     def _next_frame(self, count: int) -> Complexes:
         turns_per_step = self._f0_hz * self.step_s
@@ -159,12 +159,24 @@ class ModelSite:
         self._turns = (self._turns + count * turns_per_step) % 1
         return frame
 
+    def _turn_frame_to_bus(self) -> None:
+        """The device starts in it, and so needs no turning at each step."""
+        angle_rad = cmath.phase(self._bus_pu)
+        back = cmath.exp(-1j * angle_rad)
+        self._turns += angle_rad / (2 * math.pi)
+        self._bus_pu, self._history = complex(abs(self._bus_pu)), back * self._history
+        self._currents *= back
+        for unit in self.units:
+            unit.turn = unit.turn and back * unit.turn
+
     def _switch(self, circuit: SiteCircuit) -> tuple[BusBranch, ...]:
         """Starts and stops the units. Gives the device's branch, the second unit's and the load's."""
         for index, (unit, state) in enumerate(zip(self.units, circuit.units, strict=True)):
             if state != "running" or unit.turn is None:
                 unit.turn, self._currents[index] = None, 0
             if state == "running" and unit.turn is None:
+                if index == 0:
+                    self._turn_frame_to_bus()
                 unit.turn = cmath.exp(1j * cmath.phase(self._bus_pu))
                 self.states[index] = unit.model.initial(complex(abs(self._bus_pu)), unit.model.parameters)
         if not _EXTINCT_PU < abs(self._currents[2]) < _RUNAWAY_PU:

@@ -33,6 +33,9 @@ class Simulation:
         if "protection" not in settings.model_fields_set:
             self._settings = settings.model_copy(update={"protection": load_protection(device_path)})
         self.protection = self._settings.protection
+        if not isinstance(self.device, Model | ControllerDevice):
+            # It is simulated with its own grid, which has no place for either.
+            self._settings = self._settings.model_copy(update={"load": False, "second_unit_share": None})
 
     def planned_tables(self) -> Tables:
         bench = self._settings, self.rating, self._limits

@@ -74,3 +74,12 @@ def test_a_load_alone_divides_the_voltage():
     source = np.exp(-120j * np.pi * STEP_S)
     assert bus[-1] == pytest.approx(source * LOAD_PU / (LOAD_PU + 0.05 + 0.3j))
     assert grid[-1] == pytest.approx(-bus[-1] / LOAD_PU)
+
+
+@pytest.mark.parametrize("first", [("running", "apart"), ("apart", "running")])
+def test_a_unit_joins_the_other_in_step_whatever_the_angle(first):
+    site = ModelSite(DROOP.with_parameters(p_ref_pu=0), STEP_S, 0.5)
+    source = np.exp(120j * np.pi * STEP_S * np.arange(1000) + 2j)
+    for units in ("apart", "apart"), first, BOTH:
+        currents = site.advance(source, SiteCircuit(GRID_PU, units)).currents_pu
+        assert np.abs(currents).max() < 1e-3  # The model starts almost at rest. One degree would give 0.1.

@@ -11,15 +11,19 @@ from harness.runs.plan import plan_steps
 from harness.runs.runner import execute
 from harness.runs.sequence_file import sequence_from
 from instruments.errors import BenchFault, Tripped
+from instruments.manual import _Manual
 from instruments.virtual.plant import Plant
 from sequences.live.breaker import close_breaker
 from sequences.live.low_voltage import check_at_low_voltage
 from sequences.live.power_up import connect_device
 from sequences.live.shutdown import shut_down
 from tests.support.island_trials import CASES
-from tests.support.served_bench import write_toml
+from tests.support.served_bench import served_bench, start_gridbench, wait_for, write_toml
+from tests.support.virtual_drivers import type_at_terminal
 
 ISLANDS = {"load": True, "grid_breaker": True, "second_unit_share": 0.5}
+MODBUS = {"load_driver": "modbus-load", "grid_breaker_driver": "modbus-grid-breaker"}
+GRANT = {"islanding": True, "duration_s": 70}
 
 
 def bench_of(folder, events=None, **virtual):
@@ -60,7 +64,7 @@ def is_off(plant):
 @pytest.mark.parametrize(
     ("virtual", "verdict"),
     [
-        ({"load_driver": "modbus-load", "grid_breaker_driver": "modbus-grid-breaker"}, "pass"),
+        (MODBUS | {"output_clock_error_ppm": 200}, "pass"),
         ({"device": "gfl-typical"}, "fail"),
     ],
 )
@@ -83,6 +87,48 @@ def test_units_that_trip_in_the_island_fail_only_for_that(tmp_path):
     assert failed == ["stays connected", "voltage in the island"]
 
 
+def test_an_operator_can_work_the_load_and_the_breaker(tmp_path, monkeypatch):
+    with served_bench(tmp_path, {"events": GRANT}, **ISLANDS) as served:
+        plant, instruct = served.bench.plant, _Manual._instruct
+        deeds = {
+            "CLOSE": lambda: plant.set_breaker(True),
+            "OPEN": lambda: plant.set_breaker(False),
+            "Set the load to 22500 W and 7395 var": lambda: setattr(plant, "load_pu", 0.75 + 0.2465j),
+            "Switch the load OFF": lambda: setattr(plant, "load_pu", 0j),
+        }
+
+        def obey(driver, action):
+            instruct(driver, action)
+            served.bench.call_at(
+                None, next(deed for words, deed in deeds.items() if action.startswith(words))
+            )
+
+        monkeypatch.setattr(_Manual, "_instruct", obey)
+        type_at_terminal(monkeypatch, "n\n" + "y\n" * 20)  # The load is not on at first.
+        table = toml_file.read_table(served.file)
+        table["instruments"]["load"] = {"driver": "manual-load", "most_va": 30e3}
+        table["instruments"]["grid_breaker"] = {"driver": "manual-grid-breaker"}
+        bench = load_bench(write_toml(served.file, table))
+        assert (
+            execute(sequence_of(tmp_path, CASES[2]), bench, tmp_path / "run", print).result.verdict == "pass"
+        )
+        assert is_off(plant)
+
+
+def test_the_guardian_stops_both_units_when_the_runner_dies_in_an_island(tmp_path):
+    step = {"kind": "islanding", "case": {"load_pu": 0.3, "second_p_pu": 0.0, "hold_s": 60}}
+    steps = write_toml(tmp_path / "steps.toml", {"steps": [step | {"p_pu": 0.0}]})
+    with served_bench(tmp_path, {"events": GRANT, "heartbeat_s": 10}, **ISLANDS) as served:
+        plant = served.bench.plant
+        with start_gridbench("run", steps, "--bench", served.file, "--out", tmp_path / "run") as runner:
+            wait_for(
+                lambda: runner.poll() is not None or (plant.units[1].running and not plant.breaker_closed)
+            )
+            runner.kill()
+            assert "The bench is off" in runner.communicate(timeout=120)[1]
+        assert served.state().is_off
+
+
 def test_a_breaker_that_only_says_that_it_opens_is_a_bench_fault(tmp_path, closings, monkeypatch):
     circuit = Plant._circuit
 
@@ -101,6 +147,7 @@ def test_a_breaker_that_only_says_that_it_opens_is_a_bench_fault(tmp_path, closi
         ({"load": False}, {}, "needs a load"),
         ({"grid_breaker": False}, {}, "needs a grid_breaker"),
         ({"second_unit_share": None}, {}, "needs a second_unit"),
+        ({"device": "gfl-paper"}, {}, "needs a load|needs a second"),
         ({"second_unit_share": 1.0}, {}, "second unit of 0.5 times"),
         ({"events": {"islanding": False}}, {}, "islanding = true"),
         ({"events": {"frequency_deviation_hz": 2.0}}, {}, "frequency_deviation_hz = 3"),

@@ -74,7 +74,7 @@ class IslandFindings(Findings):
 
     def _after(self) -> Iterator[_Criterion]:
         island, limits = self._island, self._island.limits
-        voltage = Figure("voltage in the island", island.final(island.track.v_positive).mean(), "pu")
+        voltage = Figure("voltage in the island", island.final_voltage_pu, "pu")
         if island.has_collapsed:
             # Nothing else can be measured on a dead bus.
             yield _Criterion("voltage_pu", voltage, *limits.voltage_range_pu)
