@@ -95,3 +95,9 @@ def test_an_admittance_that_rises_to_the_highest_tone_is_predicted(index):
     simulated = trials.simulated_jump(model, ERCOT[1])
     assert predicted.would == simulated.verdict(ERCOT[1])
     assert predicted.outcome.figures["peak_pu"].value == pytest.approx(simulated.peak_pu, rel=0.02)
+
+
+def test_a_rise_on_a_slow_ramp_lies_within_its_interval_behind_the_bench_s_impedance():
+    model = draw("matching", [1, 57])
+    rise = trials.measured_jump(model, ERCOT[1], 57).outcome().figures["rise_s"]
+    assert rise.low < trials.simulated_jump(model, ERCOT[1]).rise_s < rise.high
