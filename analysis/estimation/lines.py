@@ -122,6 +122,14 @@ class Fit:
         rest -= self._trend_of(rest)
         return rest
 
+    def residual_products(self) -> Floats:
+        """signal.T @ residual, from the projections, with no need to work the residual out."""
+        varying, projections = self._varying[1], self._projections
+        products: Floats = (
+            varying.T @ varying - (projections.conj().T @ (self.inverse_gram @ projections)).real
+        )
+        return products
+
     def of(self, signal: Floats) -> "Fit":
         """The same columns fitted to another signal, with no second inversion."""
         other = replace(self, signal=signal)

@@ -8,7 +8,7 @@ import numpy as np
 from analysis.arrays import Complexes, Floats
 from analysis.estimation.baseband import Wander
 from analysis.estimation.lines import RINGING_CYCLES, Fit
-from analysis.signals.exponentials import energies, project
+from analysis.signals.exponentials import energies, powers_of, project
 
 _MOST_POLES = 10
 # Of the voltage's noise, as it counts against the current: a remnant below this share is not worth a pole.
@@ -61,7 +61,7 @@ class TransientModes:
         Im dp) to those columns' weights; and the covariance of (Re dp, Im dp).
         """
         samples = np.arange(len(self.steady.signal))[:, None]
-        slopes = samples * np.exp(samples * self.poles)
+        slopes = samples * powers_of(self.poles, len(samples))
         columns = self.fit.of(np.hstack([slopes.real, slopes.imag]))
         mixing = np.array(
             [
@@ -69,7 +69,7 @@ class TransientModes:
                 for w in self._weights.T
             ]
         )
-        normal = columns.signal.T @ columns.residual
+        normal = columns.residual_products()
         information = (mixing.mT @ (normal + normal.T) @ mixing / (2 * self.variance[:, None, None])).sum(
             axis=0
         )

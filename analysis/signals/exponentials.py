@@ -10,7 +10,7 @@ import numpy as np
 from analysis.arrays import Complexes, Floats
 
 
-def _powers(rates: Complexes, count: int) -> Complexes:
+def powers_of(rates: Complexes, count: int) -> Complexes:
     """exp(rate * n) for each n below count, by doubling: a product costs a twentieth of an exponential."""
     powers, done = np.ones((count, len(rates)), complex), 1
     while done < count:
@@ -23,7 +23,7 @@ def _powers(rates: Complexes, count: int) -> Complexes:
 def _tables(rates: Complexes, count: int) -> tuple[Complexes, Complexes]:
     """exp(rate * n) is coarse[n // width] * fine[n % width], so the work is in matrix products."""
     width = math.isqrt(count) + 1
-    return _powers(rates * width, -(-count // width)), _powers(rates, width)
+    return powers_of(rates * width, -(-count // width)), powers_of(rates, width)
 
 
 def synthesise(rates: Complexes, weights: Complexes, count: int) -> Floats:

@@ -1,0 +1,138 @@
+"""The speed of the bench `simulation` and of its jobs, and of a second run on the bench `virtual`.
+
+Each is timed from the command to its report, in a process of its own. It needs two idle cores, Git and Dask.
+"""
+
+import argparse
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import joblib
+import psutil
+
+from harness import run_sequence
+from harness.storage.run_folder import RunFolder
+from tests.support.served_bench import write_toml
+
+ROOT = Path(__file__).parents[1]
+FIRST_RELEASE = "e9d28fa"
+CAMPAIGN = "miso-campaign"
+MAP = {"sequence": CAMPAIGN, "parameters": {"rc_pu": [0.01, 0.02]}}
+
+
+class Took(NamedTuple):
+    wall_s: float
+    # With that of its workers. Windows does not tell it.
+    cpu_s: float
+
+    def __str__(self):
+        return f"{self.wall_s:.1f} s ({self.cpu_s:.1f} s of CPU)"
+
+
+def timed(*arguments, out, tree=ROOT):
+    def children_s():
+        times = psutil.Process().cpu_times()
+        return times.children_user + times.children_system
+
+    wall_s, cpu_s = time.perf_counter(), children_s()
+    command = [sys.executable, "-m", "harness", "run", *map(str, arguments), "--out", out]
+    done = subprocess.run(command, cwd=tree, capture_output=True, text=True, check=False)
+    if not (out / "report.html").exists() or done.returncode not in (0, 1):
+        sys.exit(done.stdout + done.stderr)
+    return Took(time.perf_counter() - wall_s, children_s() - cpu_s)
+
+
+def outcome(out):
+    """Every sample and every figure, without the time at which they were made."""
+    result = json.loads((out / "result.json").read_bytes())
+    del result["digest"], result["checksum"], result["provenance"]["started"]
+    steps = RunFolder(out).steps()
+    return result, [each.samples[:].tobytes() for step in steps for each in step.recordings()]
+
+
+def say(text, is_met):
+    print(f"{'ok  ' if is_met else 'MISS'} {text}", flush=True)
+    return is_met
+
+
+def second_run(scratch):
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, capture_output=True, check=True)
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(old := scratch / "release", filter="data")
+    subprocess.run([sys.executable, "-m", "compileall", "-q", old], check=True)
+    run = "ercot", "--bench", "virtual"
+    first, before, second = (
+        timed(*run, out=scratch / f"ercot-{order}", tree=tree) for order, tree in enumerate((ROOT, old, ROOT))
+    )
+    share = second.wall_s / before.wall_s
+    yield say(
+        f"run ercot --bench virtual: {FIRST_RELEASE} takes {before}. With both directions of each jump, a "
+        f"first run now takes {first}, and a second {second}: {share:.2f} of it (at most 0.5)",
+        share <= 0.5,
+    )
+
+
+def campaign(scratch):
+    # A jump, and an island with its second unit, so that both forms of the model are compiled.
+    steps = [{"kind": "step", "code": "miso"}, {"kind": "python", "function": "idle.py:idle"}]
+    (scratch / "idle.py").write_text("def idle(rig): rig.check('idle', 0, at_most=1)", encoding="utf-8")
+    run_sequence(
+        write_toml(scratch / "warm.toml", {"steps": steps}), bench="simulation", out=scratch / "warm"
+    )
+
+    run = CAMPAIGN, "--bench", "simulation"
+    alone = timed(*run, out=scratch / "alone")
+    bench_s = RunFolder(scratch / "alone").bench_time_s()
+    speed = bench_s / alone.wall_s
+    yield say(
+        f"{CAMPAIGN}: {bench_s:.0f} s in {alone}, {speed:.1f} times real time (at least 10)", speed >= 10
+    )
+    both = timed(*run, "--jobs", 2, out=scratch / "both")
+    is_same = outcome(scratch / "alone") == outcome(scratch / "both")
+    yield say(f"With two jobs: {both}, {alone.wall_s / both.wall_s:.2f} times quicker. Same bits", is_same)
+
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        run_sequence(CAMPAIGN, bench="simulation", out=scratch / "dask", jobs=-1)
+        tasks = cluster.scheduler.n_tasks
+    is_same = outcome(scratch / "alone") == outcome(scratch / "dask")
+    yield say(f"On a Dask cluster on loopback, in {tasks} tasks: same bits", is_same and tasks > 1)
+
+
+def mapped(scratch):
+    run = write_toml(scratch / "map.toml", MAP), "--bench", "simulation", "--jobs"
+    alone, both = (timed(*run, jobs, out=scratch / f"map-{jobs}") for jobs in (1, 2))
+    gain = alone.wall_s / both.wall_s
+    yield say(
+        f"{CAMPAIGN} at two points of a map: {alone}, and with two jobs {both}: {gain:.2f} times quicker "
+        "(at least 1.6). Same bits",
+        gain >= 1.6 and outcome(scratch / "map-1") == outcome(scratch / "map-2"),
+    )
+
+
+def main():
+    parts = {part.__name__: part for part in (second_run, campaign, mapped)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["GRIDBENCH_CACHE_DIR"] = str(Path(scratch, "cache"))
+        met = [each for name, part in parts.items() if only in (None, name) for each in part(Path(scratch))]
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()
