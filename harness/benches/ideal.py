@@ -74,7 +74,7 @@ _SET_BY_THE_BENCH = {"f0_hz", "p_ref_pu", "q_ref_pu", "v_ref_pu"}
 
 
 class SimulationTable(Settings):
-    device: str = "gfm-strong"
+    device: str = "gfm-storage"
     sample_rate_hz: float = Field(10_000.0, ge=5000, le=1e6)
     # R and X, in series with any test impedance.
     source_impedance_pu: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0)

@@ -9,7 +9,7 @@ import tempfile
 import traceback
 import warnings
 from collections.abc import Generator, Iterable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -95,7 +95,11 @@ def _assess_and_draw(folder: RunFolder, record: StepRecord, order: StepOrder) ->
 
 def _work(pickled_order: bytes) -> StepDelivery:
     order: StepOrder = pickle.loads(pickled_order)
-    with tempfile.TemporaryDirectory(prefix="gridbench-") as scratch, threadpool_limits(1):
+    with (
+        tempfile.TemporaryDirectory(prefix="gridbench-") as scratch,
+        threadpool_limits(1),
+        redirect_stdout(sys.stderr),  # What a step prints would spoil the command's JSON.
+    ):
         folder = RunFolder.create(Path(scratch), order.manifest, {})
         outcome: Assessment | Exception
         try:
