@@ -81,8 +81,9 @@ def second_run(scratch):
 
 
 def campaign(scratch):
-    # A jump, and an island with its second unit, so that both forms of the model are compiled.
-    steps = [{"kind": "step", "code": "miso"}, {"kind": "python", "function": "idle.py:idle"}]
+    # The model is compiled once alone, and once with a second unit.
+    idle = {"kind": "python", "function": "idle.py:idle"}
+    steps = [idle, idle | {"event": {"islanding": True}}]
     (scratch / "idle.py").write_text("def idle(rig): rig.check('idle', 0, at_most=1)", encoding="utf-8")
     run_sequence(
         write_toml(scratch / "warm.toml", {"steps": steps}), bench="simulation", out=scratch / "warm"

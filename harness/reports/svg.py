@@ -61,6 +61,11 @@ def text(
 
 def outline(x: Floats, y: Floats) -> str:
     """A path through the points, with a gap at each that is not finite."""
+    # A point in the middle of a level line adds nothing but size.
+    level, is_needed = np.round(y, 1), np.ones(len(y), bool)
+    is_between = (x[:-2] <= x[1:-1]) & (x[1:-1] <= x[2:])
+    is_needed[1:-1] = ~(is_between & (level[:-2] == level[1:-1]) & (level[1:-1] == level[2:]))
+    x, y = x[is_needed], y[is_needed]
     is_known = np.isfinite(x) & np.isfinite(y)
     starts = ~np.append(False, is_known[:-1])[is_known]
     points = np.clip(np.column_stack([x, y])[is_known], -_FURTHEST, _FURTHEST)

@@ -85,8 +85,8 @@ def _carry_out(
     step = plan.step
     impedance_pu = step.procedure.impedance_pu(step.requirement)
     event = plan.event and plan.event.model_copy(update={"recovery_s": plan.event.recovery_s or RECOVERY_S})
-    # A second unit doubles the work. A Python step declares no roles, and may ask for any.
-    with_second_unit = "second_unit" in step.procedure.roles or step.entry.kind == "python"
+    # A second unit doubles the work, and only an island can use it.
+    with_second_unit = bool(event and event.islanding)
     with ideal.running(step.entry.parameters, with_second_unit, recorder) as bench:
         supervisor = Supervisor(bench, lambda warning: None, emit=emit)
         session = attempt.session = Session(bench, supervisor, NUMERICAL_ERROR, recorder, SteppedPump)
