@@ -1,6 +1,5 @@
 """One recording as the phasors of its tones, with their noise and anything that casts doubt on them."""
 
-import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from analysis.estimation.tones import Steady, as_continued, as_found, as_played
 from analysis.rating import Rating
 from analysis.signals.phase_sum import PhaseSums
 from analysis.signals.recording import Recording
+from analysis.signals.remembered import remembered
 from analysis.signals.screening import clipping_doubt, rotation_hz, sample_of, screen
 from analysis.stimuli.scan_labels import ScanLabels
 
@@ -28,9 +28,6 @@ _DRIFT_LIMIT_PU = 0.03
 _STEEPEST_DROOP, _MOST_DROOP_PU = 0.004, 0.2
 _HIGHEST_SEARCHED_HZ = 5000.0
 _WANDER_LIMIT_RAD = 0.1
-# The experiments of the latest captures, by the digest of all that they were worked out from.
-_remembered: dict[bytes, list["Experiment"]] = {}
-_MOST_REMEMBERED, _MOST_REMEMBERED_ROWS = 32, 500_000
 # A longer recording is read in pieces, each an experiment of its own, so that memory stays flat.
 _PIECE_S = 32.0
 _FIRST_LOOK_S = 4.0
@@ -159,15 +156,14 @@ def _pieces(recording: Recording, tones_hz: Floats) -> list[range]:
 
 def experiments_in(recording: Recording, rating: Rating, given_hz: Floats = NO_TONES) -> list[Experiment]:
     """`given_hz` may be empty, and may list tones that are in other recordings only."""
-    if not ScanLabels.of(recording).tones_hz or len(recording.samples) > _MOST_REMEMBERED_ROWS:
-        return _read_experiments(recording, rating, given_hz)
-    # An adaptive scan reads each capture to choose its next tones, and the assessment reads it again.
-    about = recording.name, recording.sample_rate_hz, recording.skew_s, recording.full_scale, recording.labels
-    key = hashlib.sha256(repr((about, rating)).encode() + recording.samples[:].tobytes()).digest()
-    found = _remembered[key] = _remembered.get(key) or _read_experiments(recording, rating, NO_TONES)
-    for old in list(_remembered)[:-_MOST_REMEMBERED]:
-        _remembered.pop(old, None)
-    return list(found)
+    if ScanLabels.of(recording).tones_hz:
+        return list(_played_experiments(recording, rating))
+    return _read_experiments(recording, rating, given_hz)
+
+
+@remembered
+def _played_experiments(recording: Recording, rating: Rating) -> list[Experiment]:
+    return _read_experiments(recording, rating, NO_TONES)
 
 
 def _read_experiments(recording: Recording, rating: Rating, given_hz: Floats) -> list[Experiment]:

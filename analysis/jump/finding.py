@@ -19,6 +19,7 @@ from analysis.rating import Rating
 from analysis.signals.frames import space_vector
 from analysis.signals.phase_sum import PhaseSums
 from analysis.signals.recording import CHANNELS, Recording, deskewed
+from analysis.signals.remembered import remembered
 from analysis.signals.screening import clipping_doubt, screen
 
 MIN_SAMPLE_RATE_HZ = 1000.0
@@ -38,6 +39,7 @@ class _Switching(NamedTuple):
     in_voltage: bool
 
 
+@remembered
 def find_transient(recording: Recording, rating: Rating) -> Transient:
     """The first jump of the voltage, from six cycles before it to the next jump or the end."""
     _refuse_unfit(recording, rating)
