@@ -42,7 +42,7 @@ def ercot(**virtual):
         sys.exit(errors + printed)
     result = json.loads(printed)
     return result["verdict"], {
-        f"{each['element']}, {each['domain']}": each["margin_db"] for each in result["checks"]
+        f"{each['requirement']}, {each['domain']}": each["margin_db"] for each in result["checks"]
     }
 
 

@@ -54,6 +54,8 @@ _RIVAL_WIDTHS = 2.0
 _WIDEST_BAND_SHARE = 0.6
 _FEWEST_POINTS = 12
 _DISTINCT_S = 0.2
+# With a larger misfit, the search starts again from a machine with this inertia.
+_LOST_SHARE, _MACHINE_S = 0.03, 3.0
 # With less, the power does not answer the frequency.
 LEAST_RESPONSE_PU = 0.01
 
@@ -213,7 +215,13 @@ def _plain(data: _Data) -> list[_Fit]:
 
 def _selected(starts: list[_Fit]) -> SwingFit:
     """Of fits that are as good as each other, one with a negative inertia comes last."""
-    fits = sorted(map(_with_terms, starts), key=lambda each: each.best.squares)
+    fits = [_with_terms(each) for each in starts]
+    if min(each.misfit for each in fits) > _LOST_SHARE and fits[0].rivals:
+        # A machine's droop is all in its governor, which is far from where a plain fit ends.
+        swing = starts[0].swing
+        machine = {"power_pu": swing.power_pu, "inertia_s": _MACHINE_S, "governor_pu": swing.damping_pu}
+        fits.append(_with_terms(starts[0].data.fit(("plain", "governor", "lag"), machine)))
+    fits.sort(key=lambda each: each.best.squares)
     as_good = [each for each in fits if not each.best.is_beaten_by(fits[0].best)]
     found, *others = sorted(as_good, key=lambda each: each.swing.inertia_s < 0)
     return SwingFit(found.best, [*found.rivals, *(each.best for each in others)])

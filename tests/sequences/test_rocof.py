@@ -11,6 +11,7 @@ from sequences.kinds.rocof import KIND
 from sequences.kinds.rocof.procedure import RampTest
 from sequences.section import Table
 from tests.support.event_trials import findings_of, rig_for
+from tests.support.population import draw
 
 LIMITS = {"settling_band_pu": 0.01, "droop_tolerance_pu": 0.05, "least_damping": 0.3, "inertia_s": 2.0}
 MISO = RampRequirement(rocof_hz_per_s=4, hold_s=2, p_pu=0.5, scr=10, **LIMITS)
@@ -41,6 +42,12 @@ def test_a_large_swing_is_not_taken_for_a_limit_or_a_dead_band():
     figures = found(heavy, profile).figures
     assert figures["inertia_s"].reading.value == pytest.approx(8, rel=0.03)
     assert figures["droop_pu"].reading.value == pytest.approx(1 / 30, rel=0.03)
+
+
+def test_a_machine_s_slow_governor_is_not_taken_for_inertia():
+    machine = draw("machine", [1, 18])
+    figures = found(machine, ERCOT.model_copy(update={"hold_s": 2.5}), noisy=False).figures
+    assert figures["inertia_s"].reading.value == pytest.approx(machine.parameters.inertia_s, rel=0.1)
 
 
 def test_a_dead_band_is_measured():
