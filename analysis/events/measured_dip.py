@@ -24,6 +24,7 @@ LIMIT_SHARE = 0.95
 _LEAST_VOLTAGE_PU = 0.1
 # Nor has a smaller negative sequence, and a smaller change of the reactive current is no response.
 _LEAST_PU = 0.02
+_EARLY_CYCLES = 0.1
 _UNKNOWN = Reading(math.inf, 0.0, math.inf)
 
 
@@ -51,7 +52,11 @@ class MeasuredDip:
     returns_s: tuple[float, ...]
 
     def last_cycle(self, course: Course) -> Reading:
-        return course.until(self.held_until_s).mean()
+        """The window ends a little early, to be clear of the edge. The value may move on in that time."""
+        reading = course.until(self.held_until_s).mean()
+        earlier = course.until(self.held_until_s - _EARLY_CYCLES * course.cycle_s).mean()
+        moved = abs(reading.value - earlier.value)
+        return replace(reading, low=reading.low - moved, high=reading.high + moved)
 
     def last_size(self, course: Course) -> Reading:
         """Of a magnitude, which cannot be negative."""

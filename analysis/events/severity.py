@@ -19,10 +19,14 @@ _LEAST_ANGLED_PU = 0.1
 
 
 class DipMismatch(NamedTuple):
-    """Each is a sentence, or empty."""
-
+    # Each is a sentence, or empty.
     milder: str
     harsher: str
+    # Whether it is harsher in its voltages, and not only in its length.
+    is_deeper: bool = False
+
+    def __str__(self) -> str:
+        return ", and ".join(filter(None, (self.milder, self.harsher)))
 
 
 def asked_phases(shape: DipShape, elapsed_s: Floats) -> Complexes:
@@ -58,7 +62,7 @@ def severity(track: PhasorTrack, impedance_pu: complex, times: DipTimes, shape: 
     drop_pu = _DROP_SHARE * abs(track.currents[rows]) + abs(track.current_slopes()[rows])
     tolerance_pu = VOLTAGE_TOLERANCE_PU + abs(impedance_pu) * drop_pu.mean(axis=1)
     milder: list[str] = []
-    harsher = [lasted] if lasted_s > ends_s[-1] + TIME_TOLERANCE_S else []
+    harsher: list[str] = []
     for name, sequence, is_harsher_up in (
         ("positive", positive, shape.is_swell),
         ("negative", negative, True),
@@ -81,4 +85,5 @@ def severity(track: PhasorTrack, impedance_pu: complex, times: DipTimes, shape: 
         if abs(beyond_deg) > _ANGLE_TOLERANCE_DEG:
             jumped = f"its phase jumped by {jump_deg:+.0f} degrees in place of {shape.jump_deg:+g}"
             (harsher if beyond_deg > 0 else milder).append(jumped)
-    return DipMismatch(", and ".join(milder), ", and ".join(harsher))
+    longer = [lasted] if lasted_s > ends_s[-1] + TIME_TOLERANCE_S else []
+    return DipMismatch(", and ".join(milder), ", and ".join([*longer, *harsher]), bool(harsher))

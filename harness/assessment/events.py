@@ -1,12 +1,11 @@
 """Finds the event in another tool's recording, and has its kind of test assess it."""
 
 from analysis.errors import InputError
-from analysis.events.dip_finding import holds_dip
+from analysis.events.dip_finding import holds_dip, screen_dip
 from analysis.events.ramps import NoRamp
 from analysis.judging.codes import Code
 from analysis.rating import Rating
 from analysis.signals.recording import UNSTATED_SENSORS, Recording, SensorTolerances
-from analysis.signals.screening import screen_event
 from harness.assessment.files import ImpedanceInData, of_one_recording, stated_impedance_pu, stated_tolerances
 from harness.assessment.result import Result
 from sequences.findings import Evidence
@@ -21,14 +20,12 @@ def assess_event(
     tolerances: SensorTolerances = UNSTATED_SENSORS,
 ) -> Result:
     """`impedance` lay between the device and the source."""
-    screen_event(recording, rating)  # A fault in the wiring or the rating would pass for an event.
+    screen_dip(recording, rating)  # A fault in the wiring or the rating would pass for an event.
     kind = find_kind("dip" if holds_dip(recording, rating) else "rocof").kind
     assert kind.limits
     requirements = code.of_type(kind.limits) if code else []
     details = {}
     if impedance is not None:
-        if kind.name == "dip":
-            raise InputError(f"{recording.name} holds a dip, which shows its own impedance: give none")
         impedance_pu = stated_impedance_pu(impedance, code, requirements)
         details["impedance_pu"] = impedance_pu.real, impedance_pu.imag
     tolerances = stated_tolerances(tolerances, [recording])

@@ -10,6 +10,7 @@ import numpy as np
 from analysis.events.dip_limits import DipShape
 from analysis.events.ride_through import RideThrough, Witness
 from analysis.judging.checks import Check
+from analysis.jump.criteria import show_impedance
 from instruments.errors import FailureCause
 from instruments.limits import EventLimits, Limits
 from instruments.roles import Instrument
@@ -67,6 +68,10 @@ def needed_for(shape: DipShape, after_s: float, current_limit_pu: float, limits:
         oscillation_pu=_SWING_PU if is_large else None,
         duration_s=max(math.ceil(shape.ends_s[-1] + after_s), 1),
     )
+
+
+def other_impedance(name: str, found_pu: complex, wanted_pu: complex) -> str:
+    return f"{name} was {show_impedance(found_pu)} in place of {show_impedance(wanted_pu)}"
 
 
 def ride_figures(ride: RideThrough) -> dict[str, Figure]:

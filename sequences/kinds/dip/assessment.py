@@ -14,13 +14,13 @@ from analysis.events.ride_through import Witness, ride_through, stopped_s
 from analysis.events.severity import severity
 from analysis.judging.impedance import impedance_matches
 from analysis.judging.verdict import dispatch_doubts
-from analysis.jump.criteria import show_impedance
 from analysis.signals.recording import Recording
 from analysis.signals.screening import clipped_at_full_scale
 from analysis.stimuli.played import Played
 from sequences.findings import Evidence
 from sequences.kinds.dip.findings import DipCase, DipFindings
 from sequences.kinds.dip.procedure import DipLabels, DipTest
+from sequences.kinds.riding import other_impedance
 
 # The device's answer to the clearing shows the impedance.
 _FITTED_S = 0.5
@@ -54,16 +54,19 @@ class _Recorded:
         is_swell = asked.is_swell if asked else change.between(start.low, held_until_s).mean().value > 0
         return MeasuredDip(track, self.times, method, is_swell, held_until_s, tuple(returns_s))
 
-    def set_up_doubts(self, requirement: DipRequirement) -> list[str]:
+    def dispatch_doubts(self, requirement: DipRequirement) -> list[str]:
         return dispatch_doubts(point_before(self.track, self.times), requirement)
 
     def impedance_doubts(self, wanted_pu: complex) -> list[str]:
-        if self.impedance_pu is None:
+        found_pu, stated = self.impedance_pu, self.evidence.details.get("impedance_pu")
+        # Sensors on the source's side show no impedance, so the user's word stands unless they show another.
+        if stated and (found_pu is None or impedance_matches(found_pu, 0j)):
+            found_pu = complex(*stated)
+        if found_pu is None:
             return ["the recording does not show the test impedance"] if wanted_pu else []
-        if impedance_matches(self.impedance_pu, wanted_pu):
+        if impedance_matches(found_pu, wanted_pu):
             return []
-        found, wanted = show_impedance(self.impedance_pu), show_impedance(wanted_pu)
-        return [f"{found} lay between the source and the sensors, and the test asks for {wanted}"]
+        return [other_impedance("the impedance to the source", found_pu, wanted_pu)]
 
     def findings(self, shown: DipCase, judged: list[DipCase], witness: Witness) -> DipFindings:
         evidence, times, track = self.evidence, self.times, self.track
@@ -94,10 +97,10 @@ def _of_capture(evidence: Evidence[DipRequirement], recording: Recording, played
         *clipped_at_full_scale(recording),
         *recorded.impedance_doubts(procedure.impedance_pu(requirement)),
     ]
-    if differences := list(filter(None, severity(recorded.track, recorded.impedance_pu or 0j, times, shape))):
-        doubts.append(f"the source did not play {shape.described()}: {', and '.join(differences)}")
+    if differences := str(severity(recorded.track, recorded.impedance_pu or 0j, times, shape)):
+        doubts.append(f"the source did not play {shape.described()}: {differences}")
     if requirement:
-        doubts += recorded.set_up_doubts(requirement)
+        doubts += recorded.dispatch_doubts(requirement)
     case = DipCase(recorded.measured(procedure.method(requirement), shape), requirement, doubts, shape)
     return recorded.findings(
         case, [case] if requirement else [], labels.set_up.witness(evidence.device_failure_cause)
@@ -121,14 +124,18 @@ def _of_file(evidence: Evidence[DipRequirement], recording: Recording) -> DipFin
 
 def _file_case(recorded: _Recorded, requirement: DipRequirement, doubts: list[str]) -> DipCase:
     """A code that names no grid is held against the voltage as it was recorded."""
-    doubts = [*doubts, *recorded.set_up_doubts(requirement)]
+    doubts = [*doubts, *recorded.dispatch_doubts(requirement)]
     if requirement.scr:
         doubts += recorded.impedance_doubts(requirement.impedance_pu)
     impedance_pu = (recorded.impedance_pu if requirement.scr else None) or 0j
-    milder, harsher = severity(recorded.track, impedance_pu, recorded.times, requirement)
+    milder, harsher, is_deeper = severity(recorded.track, impedance_pu, recorded.times, requirement)
     if milder:
         doubts.append(f"the recording is less severe than {requirement.described()}: {milder}")
-    asked = None if milder or harsher else requirement
-    return DipCase(
-        recorded.measured(requirement, asked), requirement, doubts, asked, "" if milder else harsher
-    )
+        return DipCase(recorded.measured(requirement), requirement, doubts)
+    if not harsher:
+        return DipCase(recorded.measured(requirement, requirement), requirement, doubts, requirement)
+    eased = ["reactive_current_pu", "negative_current_pu"] if is_deeper else []
+    if requirement.then:
+        # Recovery is then timed from the recording's last edge, and not from the profile's return.
+        eased.append("recovery_s")
+    return DipCase(recorded.measured(requirement), requirement, doubts, None, harsher, eased)

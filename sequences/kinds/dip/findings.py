@@ -19,8 +19,6 @@ from sequences.section import Facts, Part, Plot
 
 Bounds = tuple[float | None, float | None]
 _AT_MOST = ("peak_current_pu", "response_s", "settling_s", "current_limit_s", "cessation_s", "recovery_s")
-# A deeper dip makes these limits easier to meet.
-_GROW_WITH_DEPTH = ("reactive_current_pu", "negative_current_pu")
 _LEAD = Figure("lead of the negative-sequence current", Reading(0.0, -180.0, 180.0), "deg")
 
 
@@ -33,8 +31,9 @@ class DipCase:
     doubts: Sequence[str]
     # What the source was to do, if this is that dip.
     asked: DipShape | None = None
-    # How a file's dip goes beyond the requirement's.
+    # How a file's dip goes beyond the requirement's, and the figures whose limits that makes easier to meet.
     harsher: str = ""
+    eased: Sequence[str] = ()
 
 
 def _limits(requirement: DipRequirement) -> dict[str, Bounds]:
@@ -99,7 +98,7 @@ class DipFindings(Findings):
         figures = {"negative_lead_deg": _LEAD} | self._figures_of(case.measured)
         for name, bounds in _limits(case.requirement).items():
             check = judged(evidence, self.ride, figures[name], bounds, case.doubts)
-            is_eased = check.verdict == "pass" and name in _GROW_WITH_DEPTH and "sequence" in case.harsher
+            is_eased = check.verdict == "pass" and name in case.eased
             if case.harsher and (is_eased or check.verdict == "fail"):
                 reason = f"{check.reason}; the recording is more severe than the code's dip: {case.harsher}"
                 check = replace(check, verdict="inconclusive" if is_eased else "fail", reason=reason)

@@ -59,14 +59,14 @@ def dip_plots(
     peak_pu = limits.peak_current_pu if limits else None
     peaks = [Limit("Highest peak", y=peak_pu), Limit("", y=-peak_pu)] if peak_pu else []
     whole = [
-        Panel(_TIME, "Sequence voltage, pu", voltages),
+        Panel(_TIME, "Voltage, pu", voltages),
         Panel(_TIME, "Power, pu", [*power, *_recovery(dip, limits)]),
     ]
     return [
-        Plot("The whole event, through a one-cycle DFT.", whole),
+        Plot("The sequence voltages and the power, through a one-cycle DFT.", whole),
         Plot(
-            "The current in the dip.",
-            [Panel(_TIME, "Sequence current, pu", [*currents, *_support(dip, limits)])],
+            "The sequence currents in the dip.",
+            [Panel(_TIME, "Current, pu", [*currents, *_support(dip, limits)])],
         ),
         Plot(
             "The waveforms, as sampled.",

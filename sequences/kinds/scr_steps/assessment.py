@@ -22,12 +22,11 @@ from analysis.judging.checks import Check, verdict_within
 from analysis.judging.codes import grid_impedance_pu
 from analysis.judging.impedance import impedance_matches
 from analysis.judging.verdict import dispatch_doubts
-from analysis.jump.criteria import show_impedance
 from analysis.reading import Reading
 from analysis.signals.screening import clipped_at_full_scale
 from analysis.stimuli.played import Played
 from sequences.findings import Evidence, Figure, Findings
-from sequences.kinds.riding import NO_FAULT_BRANCH, judged, names_the_loss, ride_figures
+from sequences.kinds.riding import NO_FAULT_BRANCH, judged, names_the_loss, other_impedance, ride_figures
 from sequences.kinds.scr_steps import section
 from sequences.kinds.scr_steps.procedure import ScrLabels, ScrSteps
 from sequences.kinds.scr_steps.section import OnOneGrid
@@ -95,10 +94,10 @@ class ScrFindings(Findings):
 
     def _doubts_of(self, change: GridChange) -> Iterator[str]:
         fault = self.series.dip
-        if differences := list(filter(None, severity(change.track, change.before_pu, change.times, fault))):
-            yield f"the source did not play {fault.described()}: {', and '.join(differences)}"
+        if differences := str(severity(change.track, change.before_pu, change.times, fault)):
+            yield f"the source did not play {fault.described()}: {differences}"
         if change.found_pu is not None and not change.is_confirmed:
-            yield _other_impedance("the impedance", change.found_pu, change.asked_pu)
+            yield other_impedance("the impedance", change.found_pu, change.asked_pu)
         elif change.found_pu is None and not (change.ride.loss and math.isfinite(change.stopped_s)):
             yield f"the data do not show the new impedance within {SWITCHING_S:g} s of the clearing"
 
@@ -171,10 +170,6 @@ class ScrFindings(Findings):
         return {"grids": grids, "doubts": self.doubts}
 
 
-def _other_impedance(name: str, found_pu: complex, wanted_pu: complex) -> str:
-    return f"{name} was {show_impedance(found_pu)} in place of {show_impedance(wanted_pu)}"
-
-
 def assess(evidence: Evidence[ScrStepsRequirement]) -> ScrFindings:
     if not evidence.recordings:
         raise InputError("the step has no capture")
@@ -188,7 +183,7 @@ def assess(evidence: Evidence[ScrStepsRequirement]) -> ScrFindings:
             raise InputError(f"{recording.name}: no fault was played")
         measured_pu = labels.set_up.impedance_pu
         if not changes and measured_pu is not None and not impedance_matches(measured_pu, before_pu):
-            doubts.append(_other_impedance("the grid at the start", measured_pu, before_pu))
+            doubts.append(other_impedance("the grid at the start", measured_pu, before_pu))
         doubts += clipped_at_full_scale(recording)
         is_last = recording is evidence.recordings[-1]
         change = GridChange(

@@ -174,6 +174,13 @@ def test_a_balanced_dip_stands_in_for_no_unbalanced_one_and_a_stiff_grid_for_no_
         assert set(found.values()) == {"inconclusive"}
 
 
+def test_a_stated_impedance_stands_where_the_recording_shows_none():
+    made, asked = MadeDip(), ASKED.model_copy(update={"scr": 3.0})
+    for stated_pu, verdict in (((0.055, 0.33), "pass"), ((0.02, 0.1), "inconclusive")):
+        evidence = replace(assessed(made, asked).evidence, details={"impedance_pu": stated_pu})
+        assert set(verdicts(KIND.assess(evidence)).values()) == {verdict}
+
+
 def test_a_recording_that_ends_too_soon_passes_nothing_that_it_cannot_show():
     found = verdicts(assessed(MadeDip(after_s=0.08), ASKED))
     assert (found["trips"], found["pole slips"], found["power recovery"]) == ("inconclusive",) * 3
