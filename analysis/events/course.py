@@ -102,6 +102,3 @@ class Course:
 
     def highest(self) -> Reading:
         return Reading(*(float(np.max(self.value + side * self.spread)) for side in (0, -1, 1)))
-
-    def lowest(self) -> Reading:
-        return Reading(*(float(np.min(self.value + side * self.spread)) for side in (0, -1, 1)))

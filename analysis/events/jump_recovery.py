@@ -109,7 +109,7 @@ class JumpRecovery:
 
     @cached_property
     def pole_slips(self) -> Reading:
-        return pole_slips(self._cycles, self.impedance_pu, self.jump_at_s).number
+        return pole_slips(self._cycles, self.impedance_pu, self.jump_at_s)
 
     @cached_property
     def doubts(self) -> tuple[str, ...]:

@@ -50,7 +50,7 @@ def ride_through(
 ) -> RideThrough:
     """Of a disturbance between these times. The bench stops a device that slips, and that is no trip."""
     off_s = stopped_s(track, start_s)
-    slips = pole_slips(track, impedance_pu, start_s, off_s).number
+    slips = pole_slips(track, impedance_pu, start_s, off_s)
     if witness == "slipped" and not slips.low:
         slips = Reading(1.0, 1.0, max(1.0, slips.high))
     last_s = float(track.time_s[-1])

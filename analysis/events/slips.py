@@ -41,12 +41,6 @@ SURE = SlipSigns(absorbing_pu=0.75, reversal_pu=0.5, least_cycles=3)
 _POSSIBLE = SlipSigns(absorbing_pu=0.6, reversal_pu=0.3, least_cycles=2)
 
 
-class Slips(NamedTuple):
-    number: Reading
-    # Of the first that is sure.
-    first_s: float | None
-
-
 class Terminals(NamedTuple):
     """Positive-sequence phasors through an event, with `lag` of them to a cycle."""
 
@@ -60,18 +54,17 @@ class Terminals(NamedTuple):
 
 def pole_slips(
     cycles: PhasorTrack, impedance_pu: complex | Complexes, from_s: float, until_s: float = np.inf
-) -> Slips:
-    """`impedance_pu` lies between the source and the sensors."""
+) -> Reading:
+    """How many. `impedance_pu` lies between the source and the sensors."""
     phases = cycles.voltages, cycles.currents, cycles.behind(impedance_pu).voltages
     terminals = Terminals(
         positive(phases[0]), positive(phases[1]), positive(phases[2]), impedance_pu, cycles.lag
     )
     if not (abs(terminals.sources) > LEAST_SOURCE_PU).any():
-        return Slips(Reading(0.0, 0.0, np.inf), None)
+        return Reading(0.0, 0.0, np.inf)
     counts = (cycles.time_s >= from_s) & (cycles.time_s <= until_s)
     sure, possible = slips_among(terminals, float(cycles.q.value[0]), counts)
-    count = Reading(float(len(sure)), float(len(sure)), float(max(len(sure), len(possible))))
-    return Slips(count, float(cycles.time_s[sure[0]]) if sure else None)
+    return Reading(float(len(sure)), float(len(sure)), float(max(len(sure), len(possible))))
 
 
 def slips_among(

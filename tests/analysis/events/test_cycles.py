@@ -127,5 +127,5 @@ def test_slips_of_a_source_behind_a_reactance(grid_pu, limit_pu, furthest_deg, l
         return (1 + grid_pu * current) * turn, current * turn
 
     cycles = one_cycle_dft(recorded(vectors, 3000, 2.0), RATING, grid_hz=60)
-    count = pole_slips(cycles, grid_pu, 0.1).number
+    count = pole_slips(cycles, grid_pu, 0.1)
     assert (count.low, count.high) == (slips, slips)
