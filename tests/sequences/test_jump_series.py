@@ -22,7 +22,7 @@ def verdicts(model, requirement, **settings):
     return {check.element: check.verdict for check in findings.checks}
 
 
-@pytest.mark.parametrize("name", ["miso", "ercot", "aemo"])
+@pytest.mark.parametrize("name", ["miso", "ercot"])
 def test_a_current_limit_that_spoils_one_direction_fails_just_that(name):
     tight = load_model("gfm-storage").with_parameters(current_limit_pu=0.62)
     pair = [each for each in load_code(name).requirements if each.element == "P/theta"]

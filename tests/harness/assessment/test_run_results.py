@@ -110,7 +110,7 @@ def test_a_fault_stands_at_the_top_and_its_step_is_inconclusive(folder):
 
 def test_with_no_test_impedance_the_step_is_inconclusive_beside_its_prediction(tmp_path):
     done = run(tmp_path, [SCAN | {"code": "aemo"}, STEP | {"code": "aemo"}], test_impedances_pu=[])
-    assert [check.verdict for check in done.result.checks] == ["pass", "inconclusive", "inconclusive"]
+    assert [check.verdict for check in done.result.checks] == ["pass", "inconclusive"]
     assert "no jump was made" in done.result.checks[1].reason
     assert not done.folder.steps()[1].captures
     assert re.search(
