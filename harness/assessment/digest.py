@@ -12,9 +12,12 @@ _WORST_FIRST = ("fail", "inconclusive", "not tested", "pass")
 
 
 def _nearness(check: Check) -> float:
-    """Its headroom as a share of its limit, by which checks in different units can be ranked."""
-    limit = max(abs(check.at_least or 0), abs(check.at_most or 0))
-    return check.headroom / limit if check.headroom is not None and limit else math.inf
+    """Its headroom as a share of its limit, or of half its band. That ranks checks in different units."""
+    if check.at_least is not None and check.at_most is not None:
+        scale = (check.at_most - check.at_least) / 2
+    else:
+        scale = abs(check.at_least or check.at_most or 0)
+    return check.headroom / scale if check.headroom is not None and scale else math.inf
 
 
 @dataclass(frozen=True)

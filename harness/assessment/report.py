@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MOST_NOTEBOOK_PLOTS = 12
 # What fits a printed summary of two pages, beside the verdict and the record.
-MOST_SUMMARY_ROWS, MOST_DIGEST_LINES = 4, 16
+MOST_SUMMARY_ROWS, MOST_DIGEST_LINES = 4, 22
 
 
 def _drawn_or_why_not(plot: Plot) -> Drawn | Text:
