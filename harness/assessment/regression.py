@@ -14,6 +14,8 @@ from sequences.section import amount
 
 Change = Literal["worse", "better", "same", "missing"]
 WORDS = {"fail": "REGRESSION", "inconclusive": "NOT FULLY COMPARED", "pass": "no regression"}
+# Findings also go to terminals and to other programs.
+_PLAIN = str.maketrans("\N{MINUS SIGN}\N{NO-BREAK SPACE}", "- ")
 
 
 @dataclass(frozen=True)
@@ -163,10 +165,9 @@ class AgainstBaseline:
     @property
     def findings(self) -> list[str]:
         """All that keeps it from a pass."""
-        return [
-            *(f"Regression: {each}." for each in self.where("worse")),
-            *(f"Not compared: {each}." for each in (*self.doubts, *self.where("missing"))),
-        ]
+        sentences = [f"Regression: {each}." for each in self.where("worse")]
+        sentences += [f"Not compared: {each}." for each in (*self.doubts, *self.where("missing"))]
+        return [sentence.translate(_PLAIN) for sentence in sentences]
 
     def to_dict(self) -> dict[str, Any]:
         return {

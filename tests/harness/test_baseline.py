@@ -91,7 +91,7 @@ def test_a_figure_of_any_kind_follows_the_limit_that_judges_it():
 
     assert compared(values(0.02), values(0.01)).verdict == "pass"
     (finding,) = compared(values(0.02), values(0.03)).findings
-    assert "dip: response was 20 ms, and is 30 ms: +10 ms (+50.0 %)" in " ".join(finding.split())
+    assert "dip: response was 20 ms, and is 30 ms: +10 ms (+50.0 %)" in finding
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_a_night_with_a_regression_sends_word(cli):
     assert ended.status == 1, ended.err
     (name, outcome, result, summary), variable = json.loads(read("sent"))
     assert (name, variable, outcome) == (HOSTILE, HOSTILE, "is regression")
-    assert "a was 10 A, and is 5 A" in " ".join(summary.split())
+    assert "a was 10 A, and is 5 A" in summary
     assert json.loads(read(result))["record"]["firmware"] == HOSTILE
     assert ">regression<" in read("runs/index.html")
     assert not Path("x").exists()
