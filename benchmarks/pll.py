@@ -72,7 +72,10 @@ def held_out_cases():
         updates += run_trial(replace(c.steady_and_clean(case), noise_v=case.noise_v), pll(c.DEFAULT)).updates
         fixed, floating = (run_trial(case, each) for each in (pll(c.DEFAULT), FloatPll(default_design())))
         apart_rad.append(np.abs(fixed.power_angle_rad - floating.power_angle_rad).max())
-    yield f"lessons on {CASES} steady grids with each case's own noise: {updates} (target 0)", updates == 0
+    yield (
+        f"limits stored on {CASES} steady grids with each case's own noise: {updates} (target 0)",
+        updates == 0,
+    )
     text = f"median {np.median(apart_rad):.1e}, worst {max(apart_rad):.1e} rad (target 1e-4)"
     yield f"fixed point against floating point: {text}", max(apart_rad) < 1e-4
 
@@ -95,7 +98,7 @@ def what_has_no_target():
         scores = [c.score(run_trial(case, pll(name))) for case in hidden]
         retreats, ki = [each.retreats for each in scores], np.median([each.final_ki for each in scores])
         yield (
-            f"{name}, hidden weak grids: retreats "
+            f"{name}, hidden weak grids: gain reductions "
             f"median {np.median(retreats):g}, most {max(retreats)}; ki {ki:.0f}",
             True,
         )

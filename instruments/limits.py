@@ -92,7 +92,8 @@ class Limits(Settings):
         for name, granted in (self.events.widened if self.events else {}).items():
             if is_wider(name, usual := getattr(self, name), granted):
                 raise ValueError(
-                    f"events.{name} = {granted:g} is tighter than {name} = {usual:g}: an event only widens"
+                    f"events.{name} = {granted:g} is tighter than {name} = {usual:g}: an event limit can "
+                    "only be wider. Widen it, or leave it out"
                 )
         return self
 

@@ -81,7 +81,12 @@ def run_file(path: Path, source: bytes) -> ModuleType:
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         is_beside = isinstance(error, ModuleNotFoundError) and (path.parent / f"{error.name}.py").is_file()
-        hint = ". A driver file cannot import its neighbours: join them, or install them" if is_beside else ""
+        hint = (
+            ". A driver file cannot import the files beside it. Put their code in the driver file, or "
+            "install them as a package"
+            if is_beside
+            else ""
+        )
         raise InputError(describe_error(error, str(path)) + hint) from error
     return module
 

@@ -149,7 +149,7 @@ class MeasuredJump:
             current_pu = self.seen.current_pu
             if (mirrored_pu := abs(2 * self.seen.initial(current_pu) - current_pu).max()) > 1:
                 doubts.append(
-                    f"a jump the code's way would draw about {mirrored_pu:.2f} pu, "
+                    f"a jump in the code's direction would draw about {mirrored_pu:.2f} pu, "
                     "where a current limit may act"
                 )
         return tuple(doubts)
@@ -162,8 +162,10 @@ class MeasuredJump:
         if not math.isclose(abs(self.jump.size), abs(requirement.jump), rel_tol=0.02):
             sentences.append(f"the limits are scaled to the jump of {self.jump}")
         if self._is_reversed:
-            spare = "" if verdict == "fail" else ", so a pass needs more to spare"
-            sentences.append(f"the jump of {self.jump} goes the other way than the code's{spare}")
+            widened = (
+                "" if verdict == "fail" else ", so the uncertainty is wider and a pass needs a larger margin"
+            )
+            sentences.append(f"the jump of {self.jump} goes the other way than the code's{widened}")
         other = self.outcome(rise_to="required" if requirement.rise_to == "peak" else "peak")
         if not doubts and other.verdict != outcome.verdict:
             peak = "required" if requirement.rise_to == "peak" else "measured"

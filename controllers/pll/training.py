@@ -79,7 +79,9 @@ def _check_idling(model: GridFollowing, tuning: Tuning, lg_h: float, grid: str, 
     try:
         poles = model.with_parameters(**idling, kp_pll=tuning.kp_min, ki_pll=tuning.ki_min).poles()
     except NoOperatingPoint as error:
-        raise InputError(f"{model.name} cannot idle on {grid}: check dc_source_v against v_base_v") from error
+        raise InputError(
+            f"{model.name} cannot run at no load on {grid}: check dc_source_v against v_base_v"
+        ) from error
     if (worst := poles[poles.real.argmax()]).real >= 0:
         raise InputError(
             f"{model.name} is unstable at {abs(worst.imag) / (2 * np.pi):.0f} Hz with no load, "
@@ -166,8 +168,9 @@ class TrainedNetwork:
 def fit(rows: Sequence[Row], tuning: Tuning, seed: int) -> TrainedNetwork:
     if len(rows) < LEAST_ROWS:
         raise InputError(
-            f"{len(rows)} operating points are too few to fit: it takes {LEAST_ROWS}. Raise --points or "
-            "add rows. About one point in six is left out, because its grid cannot carry its power"
+            f"{len(rows)} operating points are too few to fit: the network needs {LEAST_ROWS}. "
+            "Raise --points or add rows. "
+            "About one point in six is left out, because its grid cannot carry its power"
         )
     random = np.random.default_rng(seed)
     held_out, fitted = np.split(random.permutation(np.array(rows)), [round(HELD_OUT_SHARE * len(rows))])

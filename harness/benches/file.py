@@ -71,7 +71,7 @@ class BenchFile(Settings):
             )
         if self.simulation and self.model_fields_set & {"limits", "sensors"}:
             raise ValueError(
-                "a [simulation] grants everything, and is exact: leave out [limits] and [sensors]"
+                "a [simulation] has no limits and no sensor errors: leave out [limits] and [sensors]"
             )
         # Only a simulation may leave the table out.
         stated = (
@@ -221,7 +221,10 @@ def load_bench(name_or_path: str | Path, device: str | None = None, beside: Path
     simulated = file.virtual or file.simulation
     if simulated is None:
         if device:
-            raise InputError(f"only a virtual bench lets its device be chosen, and {path} names instruments")
+            raise InputError(
+                f"only a virtual bench lets its device be chosen, and {path} names instruments. Leave out "
+                "--device"
+            )
         sources = dict.fromkeys(driver_file(table.driver, path.parent) for table in file.instruments.values())
         # One that is missing is reported when the drivers are made.
         for number, source in enumerate([each for each in sources if each and each.is_file()], 1):

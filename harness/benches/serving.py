@@ -21,7 +21,9 @@ SERVED = "# Written by `gridbench bench serve`, and valid while that runs.\n"
 def serving(definition: BenchDefinition, path: Path, realtime: bool = False) -> Iterator["VirtualBench"]:
     """Writes the bench file by which the stand-ins are reached."""
     if definition.simulation is None:
-        raise InputError(f"{definition.path} is not a virtual bench")
+        raise InputError(
+            f"{definition.path} is not a virtual bench. Give a bench file with a [virtual] table"
+        )
     if path.exists() and not path.read_bytes().startswith(SERVED.strip().encode()):
         raise InputError(f"{path} exists and was not written by `bench serve`, so it is not overwritten")
     with definition.simulation.stand_ins(realtime) as stand_ins:

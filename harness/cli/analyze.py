@@ -50,7 +50,12 @@ def _allow_only(names: set[str], what: str) -> None:
 @judging.s_base_option
 @judging.v_base_option
 @judging.code_option
-@click.option("--tones", metavar="A,B,..", callback=_tones, help="In Hz. Default: those found in the data.")
+@click.option(
+    "--tones",
+    metavar="A,B,..",
+    callback=_tones,
+    help="The tones' frequencies in Hz. Default: those found in the data.",
+)
 @judging.impedance_option
 @judging.tolerances_option
 @operating_point_option
@@ -78,7 +83,7 @@ def command(
     """Extract the Jacobian and judge it.
 
     Give a run folder, the waveform files of two or more experiments, or one admittance scan. A run is
-    worked out afresh from its captures, and its folder is left as it is.
+    computed again from its captures, and its folder is left as it is.
     """
     code = load_code(code_name) if code_name else None
     if any(is_run(path, paths) for path in paths):

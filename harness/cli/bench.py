@@ -55,13 +55,19 @@ def check(bench_name: str, as_json: bool) -> None:
 @command.command()
 @bench_option
 @click.option(
-    "--instrument", "names", multiple=True, metavar="NAME", help="Only this table. May be repeated."
+    "--instrument",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="Check only this instrument of the bench file. May be repeated.",
 )
-@click.option("--switch-on", is_flag=True, help="Also switch each on and off, one at a time.")
-@click.option("--unplugged", is_flag=True, help="The instrument is out of reach: check how its driver fails.")
+@click.option("--switch-on", is_flag=True, help="Also switch each instrument on and off, one at a time.")
+@click.option(
+    "--unplugged", is_flag=True, help="Check how the driver fails. Unplug the instrument's cable first."
+)
 @json_option
 def conform(bench_name: str, names: tuple[str, ...], switch_on: bool, unplugged: bool, as_json: bool) -> None:
-    """Check that each driver keeps the promises of its roles. Nothing is switched on unless you ask."""
+    """Check that each driver follows the rules of its roles. Nothing is switched on unless you ask."""
     findings = check_drivers(load_bench(bench_name), names, say, switch_on=switch_on, unplugged=unplugged)
     ok = not any(finding.problem for finding in findings)
     finish(
@@ -104,8 +110,8 @@ def clear(bench_name: str, as_json: bool) -> None:
     "--write", "path", required=True, type=click.Path(path_type=Path), help="The bench file to write."
 )
 @click.option("--bench", "bench_name", default="virtual", metavar="NAME", help="Which virtual bench.")
-@click.option("--device", metavar="NAME", help="Its device: a built-in or a file.")
-@click.option("--realtime", is_flag=True, help="Pace it by the wall clock.")
+@click.option("--device", metavar="NAME", help="The simulated device: a built-in name or a file.")
+@click.option("--realtime", is_flag=True, help="Run the simulation in real time.")
 def serve(path: Path, bench_name: str, device: str | None, realtime: bool) -> None:
     """Run a virtual bench on loopback for other processes, until stopped."""
     definition = load_bench(bench_name, device)

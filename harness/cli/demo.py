@@ -18,7 +18,11 @@ DEVICES = ("gfm-strong", "gfm-weak")
 
 
 @click.command()
-@click.option("--out", type=click.Path(path_type=Path), help="Default: a new folder in runs/.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    help="The folder for the results. Default: a new folder in runs/.",
+)
 @json_option
 def command(out: Path | None, as_json: bool) -> None:
     """Test a strong and a weak grid-forming inverter against ERCOT, on the virtual bench."""

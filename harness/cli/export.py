@@ -19,10 +19,13 @@ from harness.storage.run_folder import RunFolder
     "formats",
     type=click.Choice([*FORMATS, "matlab"], case_sensitive=False),
     multiple=True,
-    help="May be repeated. Default: all. comtrade is for the captures, the others for the results.",
+    help="The format to write. May be repeated. Default: all. comtrade is for the captures, the others for "
+    "the results.",
 )
 @click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), help="Default: a new folder in the run's."
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to write. Default: a new one in the run folder.",
 )
 @output.trust_option
 @output.json_option

@@ -25,7 +25,7 @@ _OPTIONS = (
         "--scale",
         multiple=True,
         metavar="ROLE=FACTOR",
-        help="Factor on top of the file's unit: v=200, i=10, ib=-1, t=0.001.",
+        help="A factor that is applied in addition to the file's unit: v=200, i=10, ib=-1, t=0.001.",
     ),
     click.option("--flip-current", is_flag=True, help="The file's currents are positive into the device."),
     click.option(

@@ -19,7 +19,7 @@ def command(folder: Path, as_json: bool) -> None:
     files = {source: folder / source.stem for source in sorted(TEMPLATE.glob("*.in"))}
     for path in files.values():
         if path.exists():
-            raise InputError(f"{path} exists, and nothing is overwritten")
+            raise InputError(f"{path} exists, and nothing is overwritten. Choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     for source, path in files.items():
         shutil.copyfile(source, path)

@@ -47,7 +47,7 @@ def command(
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{plot}: a plot is a .png, .svg or .pdf file")
     if plot and plot.exists():
-        raise InputError(f"{plot} exists, and nothing is overwritten")
+        raise InputError(f"{plot} exists, and nothing is overwritten. Give another name with --plot")
     kind = scan_format(file)
     payload, text, draw = (
         (_table if kind == "table" else _scan)(file) if kind else _waveforms(files, channels)

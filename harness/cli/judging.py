@@ -59,7 +59,8 @@ impedance_option = click.option(
     "impedance",
     metavar="none|code|R,X",
     callback=_impedance,
-    help="Per unit, from the device to the recorded voltage (analyze) or to the source (step, event).",
+    help="The impedance in per unit, from the device to the recorded voltage (analyze) or to the source "
+    "(step, event).",
 )
 tolerances_option = click.option(
     "--tolerances",

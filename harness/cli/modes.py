@@ -44,7 +44,9 @@ def _axes(
     _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
 ) -> list[tuple[str, Floats]]:
     if len(texts) > 2:
-        raise click.BadParameter("one gives a root locus and two a region; there is no third")
+        raise click.BadParameter(
+            "give at most two sweeps: one gives a root locus, and two give a stability region"
+        )
     axes = []
     for text in texts:
         name, _, span = text.partition("=")
@@ -114,11 +116,14 @@ def _mode_table(study: ModalStudy) -> Table:
     multiple=True,
     metavar="NAME=FROM:TO[:POINTS][:log]",
     callback=_axes,
-    help="Once for a root locus and the critical values, twice for a stability region.",
+    help="Sweep a parameter. Give it once for a root locus and the critical values, twice for a stability "
+    "region.",
 )
 @click.option("--mode", "near_hz", type=float, metavar="HZ", help="Explain the mode nearest this frequency.")
 @click.option(
-    "--device", metavar="NAME", help="What replaces a bare case's generators. [default: gfm-strong]"
+    "--device",
+    metavar="NAME",
+    help="The device that replaces each generator of a plain MATPOWER case. [default: gfm-strong]",
 )
 @click.option(
     "--jobs", type=click.IntRange(1, 256), help="Processes for a sweep. [default: all cores if it is large]"
@@ -146,7 +151,9 @@ def command(
     given = {name: value for name, value in line.items() if value is not None}
     system = load_system(model, device)
     if given and not isinstance(system, OnGrid):
-        raise InputError(f"{system.name} has a grid of its own, so --scr and its companions do not apply")
+        raise InputError(
+            f"{system.name} has a grid of its own, so --scr and the other grid options do not apply"
+        )
     system = system.with_parameters(**(changes | given))
     if operating_point:
         system = _dispatched(system, operating_point)
@@ -157,7 +164,7 @@ def command(
     if not as_json:
         levers = (f"{name} {shift.real:+.2g}" for name, shift in study.levers()[:5])
         text += [
-            f"1 % more moves its real part by: {', '.join(levers)} 1/s",
+            f"Raising a parameter by 1 % moves the mode's real part by: {', '.join(levers)} 1/s",
             *(sweep_lines(sweep) if sweep else []),
         ]
     if out or not as_json:

@@ -33,15 +33,19 @@ def command() -> None:
 
 
 @command.command()
-@click.option("--out", type=NEW_FILE, default="weights.toml", show_default=True)
+@click.option(
+    "--out", type=NEW_FILE, default="weights.toml", show_default=True, help="The weights file to write."
+)
 @click.option("--device", default="gfl-paper", show_default=True, metavar="NAME", help="A gfl-sampled model.")
 @click.option("--tuning", "tuning_file", type=FILE, help="A weights file whose [tuning] sets the limits.")
 @click.option(
     "--rows", "row_files", type=FILE, multiple=True, help="A CSV file of gains measured on a bench."
 )
 @click.option("--points", type=click.IntRange(0, 20_000), default=800, show_default=True, help="To simulate.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@click.option("--jobs", type=click.IntRange(1, 256), help="Processes. Default: one for each core.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The random seed.")
+@click.option(
+    "--jobs", type=click.IntRange(1, 256), help="The number of processes. Default: one for each core."
+)
 @json_option
 def train(
     out: Path,
@@ -100,9 +104,15 @@ def train(
 
 @command.command()
 @weights_option
-@click.option("--out", type=FOLDER, default="pll-comparison", show_default=True)
+@click.option("--out", type=FOLDER, default="pll-comparison", show_default=True, help="The folder to write.")
 @click.option("--device", default="gfl-paper", show_default=True, metavar="NAME", help="A gfl-sampled model.")
-@click.option("--cases", type=click.IntRange(0, 10_000), default=40, show_default=True, help="Random cases.")
+@click.option(
+    "--cases",
+    type=click.IntRange(0, 10_000),
+    default=40,
+    show_default=True,
+    help="The number of random cases.",
+)
 @json_option
 def compare(weights: Path | None, out: Path, device: str, cases: int, as_json: bool) -> None:
     """Simulate the default PLL beside seven others, and write a report."""
@@ -127,9 +137,9 @@ def compare(weights: Path | None, out: Path, device: str, cases: int, as_json: b
 
 @command.command()
 @weights_option
-@click.option("--out", type=FOLDER, default="pll-firmware", show_default=True)
+@click.option("--out", type=FOLDER, default="pll-firmware", show_default=True, help="The folder to write.")
 @click.option("--device", metavar="NAME", help="A gfl-sampled model. The built-in weights are scaled to it.")
-@click.option("--sources-only", is_flag=True, help="Do not compile, which needs no compiler.")
+@click.option("--sources-only", is_flag=True, help="Write only the sources. This needs no compiler.")
 @json_option
 def build(weights: Path | None, out: Path, device: str | None, sources_only: bool, as_json: bool) -> None:
     """Export the firmware's sources, weights header and porting page, and cross-compile for Cortex-M4."""
@@ -158,7 +168,9 @@ def deploy(weights: Path | None, bench: str, as_json: bool) -> None:
         checksum = dsp.deploy(design, progress)
         identity = dsp.connect()
     payload = {"target": identity, "previous_checksum": f"{before:08x}", "checksum": f"{checksum:08x}"}
-    finish(payload, as_json, f"Committed in place of set {before:08x}, until the target is reset.", identity)
+    finish(
+        payload, as_json, f"The new weights replace set {before:08x}, until the target is reset.", identity
+    )
 
 
 @command.command()
@@ -216,8 +228,14 @@ def budget(bench: str, rt_box_models: tuple[Path, Path] | None, as_json: bool) -
 
 @command.command()
 @bench_option
-@click.option("--seconds", type=click.FloatRange(0.1, 86_400), default=10.0, show_default=True)
-@click.option("--out", type=NEW_FILE, default="telemetry.h5", show_default=True)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0.1, 86_400),
+    default=10.0,
+    show_default=True,
+    help="How long to record.",
+)
+@click.option("--out", type=NEW_FILE, default="telemetry.h5", show_default=True, help="The file to write.")
 @json_option
 def telemetry(bench: str, seconds: float, out: Path, as_json: bool) -> None:
     """Stream the DSP's gains, error and cycle counts to an HDF5 file."""

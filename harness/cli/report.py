@@ -17,12 +17,12 @@ from harness.storage.run_folder import RunFolder
     "--out",
     type=click.Path(path_type=Path, dir_okay=False),
     metavar="FILE.html",
-    help="Default: report.html in the run folder, or comparison.html here.",
+    help="The file to write. Default: report.html in the run folder, or comparison.html here.",
 )
 @trust_option
 @json_option
 def command(runs: tuple[Path, ...], out: Path | None, trust_code: bool, as_json: bool) -> None:
-    """Write a run's report afresh from its captures, or a report that compares several runs.
+    """Write a run's report again from its captures, or a report that compares several runs.
 
     A comparison also takes the folders that `analyze --out` and `step --out` wrote.
     An earlier report that differs is kept under a numbered name.

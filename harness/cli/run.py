@@ -28,13 +28,16 @@ from harness.storage.run_folder import new_run_path
 @click.option("--dry-run", is_flag=True, help="Check and list the steps, with no connection.")
 @click.option("--resume", is_flag=True, help="Continue the run in --out from its journal.")
 @click.option(
-    "--jobs", type=int, metavar="N", help="On the bench simulation: steps at once, or -1 for every core."
+    "--jobs",
+    type=int,
+    metavar="N",
+    help="How many steps run in parallel on the bench `simulation`. -1 uses every core.",
 )
 @click.option(
     "--record",
     multiple=True,
     metavar="KEY=VALUE",
-    help="For the report, such as operator=Ada or firmware=2.1.",
+    help="A fact to record in the report, such as operator=Ada or firmware=2.1.",
 )
 @click.option(
     "--baseline",
@@ -47,7 +50,8 @@ from harness.storage.run_folder import new_run_path
     "tolerances",
     multiple=True,
     metavar="[NAME=]SIZE",
-    help="How much worse, beyond the uncertainty: 5%, 0.3dB or inertia_s=10%. Default: 2%.",
+    help="How much worse than the baseline a value may be, beyond its uncertainty: 5%, 0.3dB or "
+    "inertia_s=10%. Default: 2%.",
 )
 @json_option
 def command(

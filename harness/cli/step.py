@@ -29,16 +29,22 @@ from sequences.kinds.jump.assessment import JumpFindings
 @judging.code_option
 @judging.impedance_option
 @click.option(
-    "--jump", type=float, help="In degrees or per cent, if the source's own voltage was not recorded."
+    "--jump",
+    type=float,
+    help="The size of the source's jump, in degrees or per cent. Give it if the source's own voltage was "
+    "not recorded.",
 )
 @click.option(
-    "--window", type=float, metavar="S", help="Of the moving average. Default: the code's, or 0.0005."
+    "--window",
+    type=float,
+    metavar="S",
+    help="The length of the moving average, in seconds. Default: the code's, or 0.0005.",
 )
 @click.option(
     "--reactance", type=float, metavar="PU", help="The declared effective reactance. Default: fitted."
 )
 @click.option(
-    "--droop", type=float, metavar="PU", help="The declared droop, from which the decay then follows."
+    "--droop", type=float, metavar="PU", help="The declared droop. The decay is then computed from it."
 )
 @judging.tolerances_option
 @channel_options
@@ -79,7 +85,7 @@ def command(
     assert isinstance(findings, JumpFindings)
     lines = [*_describe(findings)]
     if findings.doubts and None in (jump, impedance):
-        lines.append("The source's jump is given with --jump, and the impedance with --impedance-in-data.")
+        lines.append("Give the source's jump with --jump, and the impedance with --impedance-in-data.")
     judging.put_out(result, out, as_json, *lines)
 
 

@@ -27,7 +27,7 @@ def command(run: Path, digest: str | None, as_json: bool) -> None:
     changes = [*_changes(record), *record.changed_outputs()]
     current = record.chain[-1] if record.chain else None
     notes = [
-        f"{name} was written before the journal's last line: `gridbench report` writes it afresh."
+        f"{name} was written before the journal's last line: `gridbench report` writes it again."
         for name in record.stale_outputs()
     ]
     if record.has_digests:
@@ -39,7 +39,7 @@ def command(run: Path, digest: str | None, as_json: bool) -> None:
     if digest is not None:
         digest = "".join(digest.split()).lower()
         if digest not in record.chain:
-            changes.append(Change(JOURNAL, "does not lead to the digest that was given", "run"))
+            changes.append(Change(JOURNAL, "does not contain the digest that was given", "run"))
         elif digest != current:
             notes.append("The run went on after the report with that digest was written.")
 

@@ -112,7 +112,9 @@ def _pair(path: Path, entry: str, columns: list[_Column]) -> tuple[_Column, _Col
         found = [[one for one in columns if (one.entry, one.part) == (entry, part)] for part in parts]
         if all(found):
             for one, other, *_ in (same for same in found if len(same) > 1):
-                raise InputError(f"{path}: {one.heading!r} and {other.heading!r} are alike. Keep one of them")
+                raise InputError(
+                    f"{path}: {one.heading!r} and {other.heading!r} name the same quantity. Keep one of them"
+                )
             return found[0][0], found[1][0]
     name = entry.capitalize()
     raise InputError(

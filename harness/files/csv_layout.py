@@ -70,7 +70,11 @@ def find_layout(path: Path, known_heading: str | None = None, options: ChannelOp
     headings = above[names_row] if names_row >= 0 else []
     units = above[options.unit_row - 1] if options.unit_row else _unit_row(above, numeric, names_row)
     if headings and len(headings) <= numeric[-1]:
-        hint = ". Are there decimal commas between the commas?" if dialect.delimiter == "," else ""
+        hint = (
+            ". If the numbers have decimal commas, save the file with semicolons between the cells"
+            if dialect.delimiter == ","
+            else ""
+        )
         raise InputError(
             f"{path}, line {first + 1}: {rows.filled} cells under {len(headings)} headings{hint}"
         )

@@ -14,7 +14,7 @@ from harness.files.waveforms import Channel, ReadRows, Waveforms, in_equal_block
 # 0.02 degrees at 50 Hz.
 _SAME_TIME_S = 1e-6
 _NO_ROWS = ReadRows(np.zeros(0, np.int64), np.zeros((0, 1)))
-_OTHER_TIME = "its time is not that of the other channels. They must be sampled together"
+_OTHER_TIME = "its time stamps differ from those of the other channels. They must be sampled together"
 
 
 def join(path: Path, format_name: str, parts: Sequence[Waveforms]) -> Waveforms:

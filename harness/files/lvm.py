@@ -67,7 +67,11 @@ def read_lvm(path: Path, delimiter: str) -> Waveforms:
             steps_s = {cell_at(header.get("deltax", []), cell) for cell in wanted if cell} - {""}
             step_s = stated(header, "deltax", next(filter(None, wanted), 1))
             if header["xvalue"] != headings or not (stamped or (len(steps_s) <= 1 and step_s > 0)):
-                raise table.error_at(chunk[0], "the channels change here, or they do not share one Delta_X")
+                raise table.error_at(
+                    chunk[0],
+                    "the channels change here, or they do not share one Delta_X. Save one set of channels, "
+                    "at one rate, in each file",
+                )
             for block in rows.read(wanted if stamped else [cells[-1], *wanted[1:]], [chunk]):
                 time_s = block.values[:, 0]
                 if stamped and header is not latest:

@@ -66,7 +66,9 @@ def find_set(table: Waveforms, options: ChannelOptions, quantity: str) -> dict[s
             and (alphabet == "rst" or (alphabet == "123" and "ic" not in family))
         ):
             # I1 and I2 may be sequence components, or two of 0, 1, 2. Is and It may be source and total.
-            doubts.append((family, [], "two such names can have other meanings"))
+            doubts.append(
+                (family, [], "these two names could also mean sequence components or other currents")
+            )
         else:
             sets.append(family)
 
@@ -79,7 +81,10 @@ def find_set(table: Waveforms, options: ChannelOptions, quantity: str) -> dict[s
         needed = "three phase voltages, or two line-to-line" if quantity == "v" else "two or three currents"
         cause = f"cannot find {needed} among {listing(table, range(len(table.channels)))}"
         if odd := [k for k in offered if not names.is_measured(table.channels[k].name)][:1]:
-            cause += f". {listing(table, odd)} may be no plain waveform. A sign or a factor needs --scale"
+            cause += (
+                f". {listing(table, odd)} may not be the measured waveform. If its name has a sign or a "
+                "factor, give that with --scale"
+            )
         raise _unclear(table, cause, quantity, _likely(table, offered, quantity))
     best = max(sets, key=_completeness)
     chosen = {role: columns[0] for role, columns in sorted(best.items())}

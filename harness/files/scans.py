@@ -45,7 +45,8 @@ class AdmittanceScan:
         if self.stored is not None:
             if rating != self.rating or operating_point is not None:
                 raise InputError(
-                    f"{self.name} holds its own operating point and rating ({self.rating}): give no others"
+                    f"{self.name} holds its own operating point and rating ({self.rating}). Leave out the "
+                    "options that give them"
                 )
             return self.stored
         if operating_point is None:
@@ -140,7 +141,7 @@ def _read_ztool(path: Path) -> tuple[Floats, Complexes]:
             raise InputError(f"{path}, line {place}: a value is not finite")
         if row[0].imag:
             raise InputError(
-                f"{path}, line {place}: the first field is no frequency: it has an imaginary part"
+                f"{path}, line {place}: the first field is not a frequency: it has an imaginary part"
             )
         rows.append(row)
         limits.refuse_over(path, len(rows), limits.MAX_SCAN_FREQUENCIES, "frequencies or more")
@@ -174,7 +175,9 @@ def _tidy(path: Path, format: str, frequency_hz: Floats, admittance_s: Complexes
     values, counts = np.unique(frequency_hz, return_counts=True)
     for repeated_hz in values[counts > 1]:
         if np.ptp(admittance_s[frequency_hz == repeated_hz].view(float), axis=0).any():
-            raise InputError(f"{path}: {repeated_hz:g} Hz stands in it twice, with different values")
+            raise InputError(
+                f"{path}: {repeated_hz:g} Hz appears twice, with different values. Keep one of the rows"
+            )
     moving = np.abs(frequency_hz) > 1e-6
     if not moving.any():
         raise InputError(f"{path}: no frequencies in it, read as a {format} scan")

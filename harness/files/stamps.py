@@ -81,7 +81,7 @@ def _fit_line(stamps: Samples, error_at: ErrorAt) -> tuple[float, float]:
         offset_s += rest_s.sum() / count
         tilt_s += rest_s @ (index - middle) * 12 / max(count * (count**2 - 1.0), 1)
     if mean_step_s <= 0:
-        raise error_at(last_place, "time does not advance. Give --sample-rate if the stamps are of no use")
+        raise error_at(last_place, "time does not advance. Give --sample-rate to ignore the time stamps")
     return first_s + offset_s - tilt_s * middle, mean_step_s + tilt_s
 
 
@@ -109,7 +109,11 @@ def find_clock(stamps: Samples, error_at: ErrorAt) -> Clock:
         tolerance_s = max(worst_s * min(0.5, 40 / count**0.5), 1e-9 * step_s) / count
         return Clock(first_s, _roundest_rate(step_s, tolerance_s))
     if rounded_only:
-        raise error_at(slip_place, "a gap in time near here: the stamps slip by more than their rounding")
+        raise error_at(
+            slip_place,
+            "a gap in time near here: the time stamps shift by more than their rounding. Use --start or "
+            "--stop to keep to one side of it",
+        )
     opening = stamps[:_WINDOW_ROWS]
     if np.mean(np.diff(opening[:, 0]) == 0) > _REPEATED_SHARE:
         raise error_at(

@@ -49,7 +49,8 @@ class Budget:
     def overruns(self) -> list[str]:
         units = {name: "bytes" if name.endswith("_bytes") else self.unit for name in self.limits}
         counted = [
-            f"{name.removesuffix('_bytes')} takes {getattr(self, name)} {units[name]}, and may take {limit}"
+            f"{name.removesuffix('_bytes')} takes {getattr(self, name)} {units[name]}, "
+            f"and the budget is {limit}"
             for name, limit in self.limits.items()
             if not getattr(self, name) <= limit  # so that a NaN is not met
         ]
@@ -62,7 +63,7 @@ class Budget:
 
     @property
     def sample_against_budget(self) -> str:
-        return f"the whole interrupt takes {self.cycles}, and may take {self.allowed_cycles}"
+        return f"the whole interrupt takes {self.cycles}, and the budget is {self.allowed_cycles}"
 
     @property
     def verdict(self) -> Verdict:
@@ -109,7 +110,8 @@ def _bounds(dsp: Dsp, status: Status) -> tuple[int, int]:
     toolchain.require_tools()
     if status.flash_bytes != len(toolchain.emulator_image().flash):
         raise BenchFault(
-            "the emulated DSP runs another build than this gridbench makes: serve it from this one"
+            "the emulated DSP runs another build than this gridbench makes: start `gridbench bench serve` "
+            "again from this installation"
         )
     return timing.worst_sample(dsp.live_set(), settings.flash_wait_states, settings.interrupt_cycles)
 
@@ -121,8 +123,8 @@ def measure_budget(
     status, settings = dsp.status(), dsp.settings
     if status.counter == Counter.NOTHING:
         raise InputError(
-            'this virtual DSP is the twin, which counts nothing: set dsp = "emulator" under [virtual], '
-            'after pip install ".[firmware]" in the gridbench folder'
+            "this virtual DSP is the twin, a Python copy that counts no instructions: "
+            'set dsp = "emulator" under [virtual], after pip install ".[firmware]" in the gridbench folder'
         )
     if status.running:
         raise BenchFault(

@@ -46,12 +46,12 @@ class Comparison:
         memory = "a stored limit" if self.tuning.memory == "limit" else "the online network"
         hidden = self.scores[HIDDEN_WEAK_GRID]
         sentences = [
-            f"The default remembers a relapse with {memory}.",
-            f"On the hidden weak grid it retreats {hidden[DEFAULT].retreats} times and ends at ki "
+            f"The default remembers a repeated oscillation with {memory}.",
+            f"On the hidden weak grid it lowers its gains {hidden[DEFAULT].retreats} times and ends at ki "
             f"{hidden[DEFAULT].final_ki:.3g}.",
             f"With the online network that is {hidden[NETWORK].retreats} times "
             f"and ki {hidden[NETWORK].final_ki:.3g}.",
-            f"With learning off it retreats {hidden[UNLEARNING].retreats} times.",
+            f"With learning off it lowers them {hidden[UNLEARNING].retreats} times.",
         ]
         if self.cases:
             default, network, neither = (self.tallies[name] for name in (DEFAULT, NETWORK, NO_NETWORK))

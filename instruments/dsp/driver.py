@@ -68,7 +68,10 @@ class Dsp:
     def status(self) -> Status:
         words = self._link.call(Command.STATUS)
         if len(words) != len(Status._fields) or words[0] not in _KINDS:
-            raise self._link.fault("gives a status that is not the PLL firmware's")
+            raise self._link.fault(
+                "gives a status that is not the PLL firmware's. Check the port, and that the DSP runs "
+                "gridbench's firmware"
+            )
         status = Status(*words)
         if self._known_set is not None and protocol.checksum(self._known_set) != status.set_checksum:
             self._known_set = None
@@ -80,7 +83,9 @@ class Dsp:
     def _read(self, staged: bool) -> w.Words:
         words = np.array(self._link.call(Command.READ, [staged]), np.uint32).view(np.int32)
         if len(words) != w.SET_WORDS or not words[w.SAMPLE_HZ : w.OFFLINE].all():
-            raise self._link.fault("gives a set that is not the PLL firmware's")
+            raise self._link.fault(
+                "gives a set that is not the PLL firmware's. Rebuild the firmware with `gridbench pll build`"
+            )
         return words
 
     def _formats(self) -> w.Words:
@@ -103,11 +108,15 @@ class Dsp:
 
         self._link.call(Command.STAGE, words.tolist())
         if not np.array_equal(self._read(staged=True), words):
-            raise self._link.fault("read the staged set back wrongly; the old set is still running")
+            raise self._link.fault(
+                "read the staged set back wrongly; the old set is still running. Deploy again"
+            )
         for segment in segments(words):
             if self._link.call(Command.REPLAY, segment.arguments) != (segment.end, segment.digest):
                 raise self._link.fault(
-                    f"differs from the twin by test vector {segment.end}; the old set is still running"
+                    "differs from the twin (gridbench's Python copy of the firmware) at or before test "
+                    f"vector {segment.end}; the old set is still running. Rebuild the firmware, and see "
+                    "PORTING.md"
                 )
             progress(segment.end, sample_count(words))
         return segment.digest
@@ -135,7 +144,10 @@ class Dsp:
         wanted = protocol.checksum(words)
         self._link.call(Command.COMMIT, [wanted, self.verify(words, progress)])
         if self.status().set_checksum != wanted:
-            raise self._link.fault("confirmed the commit, and yet runs another set")
+            raise self._link.fault(
+                "confirmed the commit, but runs another set of weights. Check whether it was reset, and "
+                "deploy again"
+            )
         return wanted
 
     def inject(self, tone_hz: float, amplitude_a: float, quiet_s: float) -> None:

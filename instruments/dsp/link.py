@@ -15,7 +15,7 @@ _BITS_PER_OCTET = 10  # 8N1
 _REFUSALS: dict[int, str] = {
     Answer.MALFORMED: "it does not know that request",
     Answer.OUT_OF_RANGE: "a value is past its limits",
-    Answer.NOT_VERIFIED: "it holds no set that has passed the test vectors",
+    Answer.NOT_VERIFIED: "it holds no set that has passed the test vectors; deploy the weights again",
     Answer.RUNNING: "the converter is running; stop it first",
     Answer.STOPPED: "the converter is stopped",
 }

@@ -87,7 +87,7 @@ class Register(Settings):
                 raise ValueError(f"{misfit}, which holds whole numbers")
             value = int(value) * self._lowest_bit
             if self.mask and value & ~self.mask:
-                raise ValueError(f"{misfit} under the mask {self.mask:#x}: its lowest bit counts as 1")
+                raise ValueError(f"{misfit} under the mask {self.mask:#x}: the mask's lowest bit counts as 1")
         try:
             return _ordered(to_words(struct.pack(_FORMATS[self.type], value)), order)
         except (struct.error, OverflowError):
@@ -133,7 +133,7 @@ class ReferenceWrite(Write):
         if (self.value is None) == (self.quantity is None):
             raise ValueError("give either a quantity or a fixed value")
         if self.scale == 0 or (self.quantity is None and self.scale != 1):
-            raise ValueError("a scale belongs to a quantity, and is not zero")
+            raise ValueError("a scale needs a quantity, and must not be zero")
         return self
 
     def content(self, quantities: dict[str, float]) -> float:

@@ -103,8 +103,8 @@ class SunSpec(ModbusUnit):
             obstacles.append("it is not permitted to enter service: enable ES in model 703")
         if self._settings.require_revert and (untimed := capabilities.without_revert()):
             obstacles.append(
-                f"it has no revert timer for {' and '.join(untimed)}, so a dead PC would leave it loaded: "
-                "to accept that, set require_revert = false"
+                f"it has no revert timer for {' and '.join(untimed)}, so it would stay loaded if the PC "
+                "failed: to accept that, set require_revert = false"
             )
         if obstacles:
             raise self.fault(f"cannot be used: {'; '.join(obstacles)}")

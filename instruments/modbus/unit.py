@@ -25,8 +25,8 @@ _EXCEPTIONS = {
     4: "device failure",
     5: "still working",
     6: "busy",
-    10: "the gateway has no path to it",
-    11: "it does not answer the gateway",
+    10: "the gateway has no path to it; check unit_id and the gateway's set-up",
+    11: "it does not answer the gateway; check its power, its cable and unit_id",
 }
 _NOT_REACHED = (5, 6, 10, 11)
 

@@ -86,7 +86,7 @@ class NiDaq:
                 product = device.product_type.removeprefix("NI ")
                 identities.append(f"{name}: NI {product} serial {device.serial_num:X}{mark}")
             if settings.outputs and not guarded_chassis(self._link, settings):
-                why = "that takes a cDAQ-9185 or cDAQ-9189" if settings.watchdog else "watchdog = false"
+                why = "that needs a cDAQ-9185 or cDAQ-9189" if settings.watchdog else "watchdog = false"
                 self.report_notes = (_NO_WATCHDOG.format(why=why),)
         identity = "; ".join(identities)
         self._is_identified = settings.identity.casefold() in identity.casefold()

@@ -19,7 +19,7 @@ _CAUSES = {
     (-200279, -200361, -200010): "input overflow, so samples were lost",
     (-200290, -200621, -200016, -200018): "output underflow, so the waveform stopped",
     (-200284, -200278): "no samples arrived in time",
-    (RESERVED,): "it is reserved by another program",
+    (RESERVED,): "it is reserved by another program. Close that program",
     WATCHDOG_EXPIRED: "its watchdog expired and zeroed the outputs",
 }
 # Committing a task waits for the filters of delta-sigma modules to settle.

@@ -190,7 +190,10 @@ class NiDaqSettings(Settings):
         for name in self.voltage_inputs + self.current_inputs:
             is_scaled_per_ampere = name in self.current_inputs and self.current_scale_a_per_a is not None
             if is_scaled_per_ampere != bool(self.channel(name).range_a):
-                raise ValueError(f"{name}: current_scale_a_per_a and a range_a under channels go together")
+                raise ValueError(
+                    f"{name}: current_scale_a_per_a and a range_a under channels go together. Give both for "
+                    "a current module, or neither"
+                )
         return self
 
     def check_spans(self, rating: Rating, limits: Limits) -> None:

@@ -30,7 +30,7 @@ REPERTOIRES = {
         frequency=True,
         most_segments=PROGRAM_STAGES - 1,  # the last is the return to nominal
         most_tones=PROGRAM_TONES,
-        remedy="An RT Box's model has no room for more",
+        remedy="An RT Box's model cannot hold more. Use fewer segments or tones",
     ),
 }
 

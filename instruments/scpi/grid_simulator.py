@@ -167,7 +167,9 @@ class GridSimulator(ScpiInstrument):
     ) -> None:
         done, within_s = self._source_settings.done_query, self._source_settings.slow_timeout_s
         if done and not wait_for(lambda: ask(done), within_s, check):
-            raise self.fault(f"is still busy {within_s:g} s after {command}; see slow_timeout_s, done_query")
+            raise self.fault(
+                f"is still busy {within_s:g} s after {command}; raise slow_timeout_s, or check done_query"
+            )
 
     def _trips_in(self, query: str) -> tuple[str, ...]:
         status = int(self.query_number(query))

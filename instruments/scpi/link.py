@@ -261,7 +261,7 @@ class ScpiInstrument:
         settings = self._link_settings
         identity = self._exchange("", settings.identity_query)
         if not re.search(self.identity_pattern, identity, re.IGNORECASE):
-            raise self.fault(f"is another kind of instrument: {identity!r}")
+            raise self.fault(f"is another kind of instrument: {identity!r}. Check its address and driver")
         if settings.identity.casefold() not in identity.casefold():
             raise self.fault(f"identifies as {identity!r}, not {settings.identity!r}")
         self._identity, self._is_identified = identity, True

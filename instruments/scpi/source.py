@@ -85,7 +85,10 @@ class ScpiSource(GridSimulator):
     def _check_required_states(self) -> None:
         for name, state in self._settings.required_states.items():
             if not self.query_flag(state):
-                raise self.fault(f"says no to {state.query}, and required_states has {name!r}")
+                raise self.fault(
+                    f"says no to {state.query}, but {name!r} in required_states needs yes. Check the "
+                    "source's set-up and prepare_commands"
+                )
 
     def _reads_on(self) -> bool:
         return self.query_flag(self._settings.output_query)

@@ -25,10 +25,16 @@ def close_breaker(session: Session) -> None:
         # Dead sensors would show a dead bus too, so all that could feed it is asked as well.
         second = bench.roles.get("second_unit")
         if bench.contactor.is_closed() or (second and second.is_running()):
-            raise Tripped("a unit is on the bus, and so the grid breaker stays open")
+            raise Tripped(
+                "a unit is on the bus, and so the grid breaker stays open. Open the contactor and stop the "
+                "second unit"
+            )
     require_dead_bus(session, "with no unit on it, and so the grid breaker stays open")
     supervisor.switch_on("grid_breaker", breaker.set_closed)
     with supervisor.working():
         if not breaker.is_closed():
-            raise BenchFault("the grid breaker reads back as open")
+            raise BenchFault(
+                "the grid breaker reads back as open after the command to close it. Check it and its "
+                "auxiliary contact"
+            )
     supervisor.breaker_is_closed = True

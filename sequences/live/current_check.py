@@ -55,7 +55,7 @@ def check_current_sensors(steering: Steering, power_pu: float) -> PowerAnswer:
             _check_scale(_patient_share(steering, power_pu))
     except NotReached as error:
         raise BenchFault(
-            f"the device gives no steady power to check the current sensors by: {error}"
+            f"the current sensors cannot be checked, because the device gives no steady power: {error}"
         ) from error
     return PowerAnswer(q_per_p, peak)
 

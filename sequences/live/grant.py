@@ -68,7 +68,7 @@ def check_island(bench: Bench, set_up: IslandSetUp, declared: EventLimits | None
             f"has {second.share:.3g} times"
         )
     if second.reactive_kind != bench.device.reactive_kind:
-        raise BenchCannot("the second unit has to be a copy of the device, and its reactive_kind differs")
+        raise BenchCannot("the second unit has to be a copy of the device, but its reactive_kind differs")
     check_dispatch(limits, second_p_pu, 0.0)
     # The device is taken to that dispatch too, to find the references for it.
     for name, unit in (("second unit", second), ("device", bench.device)):

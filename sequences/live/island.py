@@ -105,7 +105,9 @@ def island_set_up(session: Session, dispatcher: Dispatcher, set_up: IslandSetUp)
         dispatcher.prepare(dispatch_pu.real, dispatch_pu.imag, 0j)
         with supervisor.working():
             if not load.is_loaded():
-                raise BenchFault("the load reads back as off")
+                raise BenchFault(
+                    "the load reads back as off after the command to switch it on. Check the load"
+                )
         yield
     except DispatchNotReached:
         _clear_bus(session)  # The bench goes on.

@@ -33,7 +33,10 @@ def check_at_low_voltage(session: Session) -> float:
     bench = session.bench
     stray_pu = np.abs(session.measure().voltages)
     if stray_pu.max() > DEAD_VOLTAGE_PU:
-        raise BenchFault(f"{VOLTAGES[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with the source off")
+        raise BenchFault(
+            f"{VOLTAGES[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with the source off: check that "
+            "sensor, and that nothing else feeds the bench"
+        )
     close_breaker(session)
     session.supervisor.switch_on("source", bench.source.set_output)
     session.supervisor.source_is_on = True

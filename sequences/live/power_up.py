@@ -166,11 +166,17 @@ def _raise_voltage(session: Session, is_connected: bool) -> Phasors:
     session.finish_fade()
     idle = session.measure()
     if abs(abs(idle.voltage) - 1) > GAIN_TOLERANCE:
-        raise BenchFault(f"the source gives {abs(idle.voltage):.3f} pu for 1 pu commanded")
+        raise BenchFault(
+            f"the source gives {abs(idle.voltage):.3f} pu for 1 pu commanded: check the amplifier's gain, "
+            "and the source's range and voltage limit"
+        )
     stray_pu = np.abs(idle.currents)
     if stray_pu.max() > (FILTER_CURRENT_PU if is_connected else STRAY_CURRENT_PU):
         state = "the device stopped" if is_connected else "the contactor open"
-        raise BenchFault(f"i{'abc'[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with {state}")
+        raise BenchFault(
+            f"i{'abc'[stray_pu.argmax()]} reads {stray_pu.max():.2f} pu with {state}: check that sensor and "
+            "its scale, and what else draws current"
+        )
     check_phase_order(idle)
     return idle
 

@@ -176,5 +176,7 @@ class Pump:
             if (kept := self._kept) is not None:
                 kept.append(block)
                 if len(kept) > MOST_WAITING_BLOCKS:
-                    raise BenchFault("the disk does not keep up with the samples")
+                    raise BenchFault(
+                        "the disk does not keep up with the samples: record to a faster, local disk"
+                    )
             self._changed.notify_all()

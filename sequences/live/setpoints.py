@@ -165,7 +165,11 @@ def _check_jump(limits: Limits, stage: Stage, before: Stage) -> None:
     change_percent = 100 * (abs(stage.voltage_pu - before.voltage_pu).max() + cut_pu)
     # A raised cosine is pi/2 times as steep in its middle as on average.
     angle_ramp_deg_per_s = 360 * limits.frequency_deviation_hz / (math.pi / 2)
-    remedy = f". What a fade moves within {SHORTEST_FADE_S:g} s counts as a jump" if fade_s else ""
+    remedy = (
+        f". The change within any {SHORTEST_FADE_S:g} s of a fade counts as a jump, so use a longer fade"
+        if fade_s
+        else ""
+    )
     for limit, what, change, ramp_per_s in (
         ("phase_jump_deg", "a phase jump", turn_deg, angle_ramp_deg_per_s),
         ("magnitude_jump_percent", "a magnitude jump", change_percent, MAGNITUDE_RAMP_PERCENT_PER_S),

@@ -95,7 +95,9 @@ class Steering:
         while not (self._has_had_time() and is_done()):
             if self._session.bench_time_s > self._deadline_s:
                 allowed_s = self._session.bench.start_up.dispatch_timeout_s
-                raise NotReached(f"it has not come to rest within its dispatch_timeout_s of {allowed_s:g} s")
+                raise NotReached(
+                    f"its power has not settled within its dispatch_timeout_s of {allowed_s:g} s"
+                )
             self._measure()
             guard()
         self._time_constant_s = max(self._time_constant_s, self._rise_time_s())

@@ -178,7 +178,10 @@ class Supervisor:
         if self.pump and now_s - self.pump.last_turn_s > STALLED_STREAM_S:
             return BenchFault(f"no samples have come for {STALLED_STREAM_S:g} s")
         if idle_since_s is not None and now_s - idle_since_s > idle_s:
-            return BenchFault(f"the sequence has hung: nothing asked within limits.idle_s = {idle_s:g}")
+            return BenchFault(
+                f"the sequence has hung: the step has not used the bench for limits.idle_s = {idle_s:g} s. "
+                "Raise that limit if the step needs the time"
+            )
         return None
 
     def _poll(self) -> None:

@@ -81,7 +81,8 @@ class Timing:
             )
         if (error_ppm := self.clock_error_ppm) is not None:
             lines.append(
-                f"The output has a clock of its own, {error_ppm:+.0f} ppm from the inputs'. A run follows it."
+                f"The output has a clock of its own, {error_ppm:+.0f} ppm from the inputs'. A run corrects "
+                "for this."
             )
         return lines
 

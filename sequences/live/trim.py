@@ -62,7 +62,9 @@ class Trim:
             if not self._move:
                 return
             self._make(self._move)
-        raise NotReached(f"{MOST_MOVES} moves have not found it: the references may be rounded too coarsely")
+        raise NotReached(
+            f"it was not reached in {MOST_MOVES} changes of the references: they may be rounded too coarsely"
+        )
 
     def _make(self, move: complex) -> None:
         self._expected += self._known.effect(move)
@@ -137,7 +139,9 @@ class Trim:
             is_probe = self._known.is_vague and not move.real
             # A probe's answer would be lost in the doubt, and so would a move that the doubt has cut short.
             return 0j if is_probe or self._size_pu(safe) < min(self._size_pu(move), 2 * doubt_pu) else safe
-        return safe or self._give_up_at_rest("no move is left that is safe for the current")
+        return safe or self._give_up_at_rest(
+            "any further change of the references could raise the current too far"
+        )
 
     def _give_up_at_rest(self, reason: str) -> complex:
         if self._steering.is_at_rest():
@@ -194,7 +198,9 @@ class Trim:
         steering = self._steering
         self._retreats += 1
         if self._retreats > MOST_RETREATS:
-            raise NotReached(f"its current rose to {self._rising_from_pu:.2f} pu on the way")
+            raise NotReached(
+                f"its current rose to {self._rising_from_pu:.2f} pu while the references were changed"
+            )
         # A step of the voltage makes P swing, so room is made for that first.
         if abs(steering.references.real) > LARGEST_MOVE_PU:
             self._make(complex(-steering.references.real / 2, 0))

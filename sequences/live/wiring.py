@@ -11,7 +11,7 @@ from instruments.errors import BenchFault
 
 _TRACE = (
     ". Trace both phases from the waveform output to the sensors, since a second swap elsewhere would only "
-    "hide it"
+    "hide this one"
 )
 
 

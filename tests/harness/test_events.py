@@ -164,7 +164,7 @@ def test_a_plan_s_stimuli_get_the_wider_limits_only_with_an_event(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("grant", "message"), [({"current_pu": 1.2}, "only widens"), ({"current_pu": 200}, "current_pu")]
+    ("grant", "message"), [({"current_pu": 1.2}, "can only be wider"), ({"current_pu": 200}, "current_pu")]
 )
 def test_a_grant_that_makes_no_sense_is_refused(tmp_path, grant, message):
     with pytest.raises(InputError, match=message):

@@ -41,7 +41,7 @@ def test_a_budget_between_the_instructions_and_the_low_bound_fails(cli):
     outcome = cli("pll", "budget", "--bench", bench_with("share = 0.025"), "--json")
     assert outcome.json["worst_sample_instructions"] < 250 < outcome.json["worst_sample_cycles_low"]
     assert (outcome.status, outcome.json["verdict"]) == (1, "fail")
-    assert "may take 250" in outcome.json["overruns"][0]
+    assert "the budget is 250" in outcome.json["overruns"][0]
 
 
 @needs_compiler
@@ -59,7 +59,7 @@ def test_the_verdict_at_each_bound(allowed, verdict):
 
 def test_explicit_counts_are_in_the_targets_own_unit():
     budget = Budget("instructions", 70, 700, 190, 1, 1, 280, 340, 500, {"step": 30, "sample": 190})
-    assert budget.overruns == ["step takes 70 instructions, and may take 30"]
+    assert budget.overruns == ["step takes 70 instructions, and the budget is 30"]
 
 
 class RealTarget:

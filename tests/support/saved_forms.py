@@ -192,7 +192,7 @@ DAMAGED = {
     ),
     "decimal commas between commas": (
         lambda rows: as_text(rows, digits="%.6f").replace(".", ","),
-        "line 2: 14 cells under 7 headings. Are there decimal commas",
+        "line 2: 14 cells under 7 headings. If the numbers have decimal commas",
     ),
     "a voltage missing": (
         lambda rows: as_text(rows, ("t", "va", "vb", "x", "ia", "ib", "ic")),

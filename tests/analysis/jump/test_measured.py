@@ -239,7 +239,7 @@ def test_what_follows_the_jump_does_not_move_or_hide_it(after):
     ("peak_pu", "verdict", "words"),
     [
         (0.18, "fail", "goes the other way"),
-        (0.25, "inconclusive", "needs more to spare"),
+        (0.25, "inconclusive", "needs a larger margin"),
         (0.4, "pass", "goes the other way"),
         (0.6, "inconclusive", "a current limit may act"),
     ],

@@ -155,7 +155,10 @@ def test_pscad_files_that_do_not_belong_together(tmp_path):
     path = tools.write_pscad(tmp_path / "a", ROWS)
     second = tmp_path / "a_02.out"
     lines = second.read_bytes().splitlines(keepends=True)
-    for kept, message in ((lines[:9] + lines[10:], "line 10: its time is not"), (lines[:99], "cut short")):
+    for kept, message in (
+        (lines[:9] + lines[10:], "line 10: its time stamps differ"),
+        (lines[:99], "cut short"),
+    ):
         second.write_bytes(b"".join(kept))
         with pytest.raises(InputError, match=rf"a_02\.out.*{message}"):
             read_recording(path)

@@ -123,7 +123,9 @@ def test_files_with_one_channel_each_are_joined(tmp_path):
     assert_is_the_capture(read_recording(tmp_path / "named"))
 
 
-@pytest.mark.parametrize(("rows", "message"), [(ROWS[:99], "cut short"), (ROWS + 1e-4, "its time is not")])
+@pytest.mark.parametrize(
+    ("rows", "message"), [(ROWS[:99], "cut short"), (ROWS + 1e-4, "its time stamps differ")]
+)
 def test_files_that_were_not_recorded_together(tmp_path, rows, message):
     paths = one_to_a_file(tmp_path / "a", ROWS)
     save(paths[4], saved.text(["Time", "Ampl"], data=rows[:, [0, 5]]))

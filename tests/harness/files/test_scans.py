@@ -82,10 +82,10 @@ def test_judged_against_a_code_given_the_operating_point(cli, tmp_path, tool):
         (ztool().replace("j)\n", "j)\t (1+0j)\n"), "line 2: 6 complex numbers"),
         (ztool().replace("(3.0", "(x.0"), "line 4: a field is not a complex number"),
         (ztool().replace("(3.000000000000000000e+00", "(nan"), "line 4: a value is not finite"),
-        (ztool().replace("(3.000", "(2.000"), "2 Hz stands in it twice"),
+        (ztool().replace("(3.000", "(2.000"), "2 Hz appears twice"),
         (
             ztool().replace("+0.000000000000000000e+00j)", "+1j)", 1),
-            "line 2: the first field is no frequency",
+            "line 2: the first field is not a frequency",
         ),
         (ztool().replace("(", "[", 5), "line 2: 0 complex numbers"),
         (ztool().replace("PCC_d\tPCC_q", "alpha\tbeta"), "line 1: a column is 'beta'"),
