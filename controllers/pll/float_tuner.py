@@ -31,7 +31,7 @@ HARMONICS = (2, 6, 12)  # of the grid, as uq shows them: unbalance, 5th and 7th,
 LARGEST_CANCELLED_PU = 1 / 8
 FADE_ALLOWANCE_PU = 2.0**-10  # what each step of a fade adds to the dead band
 BLOW = 5 / 16  # an alarm that no gentle growth reaches
-MARGIN = (0.25, 0.375)  # what a lesson adds to the retreat at which the relapse began, for kp and ki
+MARGIN = (0.25, 0.375)  # the limit's distance below the gains at which an oscillation returned, for kp and ki
 KEPT = 1 - 2.0**-14  # of a lesson, in each pass
 NO_LESSON, RELAPSED, TEACHING = range(3)
 

@@ -16,7 +16,7 @@ from sequences.live.run_events import Emit, Measured, unheard
 
 WINDOW_S = 0.1
 DC_WINDOWS = 5
-# A jump disturbs one or two windows, so frequency and oscillation have to be wrong in three running.
+# A jump disturbs one or two windows, so frequency and oscillation trip after three consecutive windows.
 LASTING_WINDOWS = 3
 # Below this the angle is mostly noise.
 LIVE_VOLTAGE_PU = 0.3
