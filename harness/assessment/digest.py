@@ -1,4 +1,4 @@
-"""A result in few lines, for a printed summary that has no room for the whole matrix."""
+"""A result in few lines: a campaign's overview, and a printed summary with no room for the whole matrix."""
 
 import math
 from collections import Counter
@@ -12,12 +12,11 @@ _WORST_FIRST = ("fail", "inconclusive", "not tested", "pass")
 
 
 def _nearness(check: Check) -> float:
-    """Its headroom as a share of its limit, or of half its band. That ranks checks in different units."""
+    """Its headroom as a share of its limit, or of half its range, by which any two checks can be ranked."""
+    limit = abs(check.at_least or check.at_most or 0)
     if check.at_least is not None and check.at_most is not None:
-        scale = (check.at_most - check.at_least) / 2
-    else:
-        scale = abs(check.at_least or check.at_most or 0)
-    return check.headroom / scale if check.headroom is not None and scale else math.inf
+        limit = (check.at_most - check.at_least) / 2
+    return check.headroom / limit if check.headroom is not None and limit else math.inf
 
 
 @dataclass(frozen=True)

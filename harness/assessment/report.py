@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from harness.assessment.coverage import resting_on
 from harness.assessment.digest import digest_of
 from harness.assessment.run_record import DECISION_RULE
 from harness.reports.page import render
@@ -69,6 +70,7 @@ def render_report(result: "Result") -> str:
         decision_rule=DECISION_RULE,
         is_long=bool(result.map) or rows > MOST_SUMMARY_ROWS,
         digest=digest_of(result.steps, MOST_DIGEST_LINES),
+        unconfirmed=resting_on("no", result.coverage),
         most_digest_lines=MOST_DIGEST_LINES,
         other_checks=other_checks,
         steps=[] if result.map else list(zip(result.steps, _sections(result), strict=True)),
