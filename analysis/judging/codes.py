@@ -158,6 +158,8 @@ class JumpRequirement(Requirement, JumpMethod):
     # As the maker declares it. With it, the decay expected is x / (droop * omega) and not `decay_s`.
     droop_pu: float | None = Field(None, gt=0, lt=1)
     settling_s: float | None = Field(None, gt=0, le=5)
+    # False leaves the verdict to the step test alone, as the code's own text does.
+    envelope: bool = True
     # The envelope's lower edge, for a code with no hold time to derive it from.
     band_start_hz: float | None = Field(None, gt=0, le=1000)
     damping_ratio: float = Field(1.0, gt=0, le=1)
@@ -215,7 +217,7 @@ class JumpRequirement(Requirement, JumpMethod):
 
     @property
     def has_envelope(self) -> bool:
-        return self.peak_pu is not None
+        return self.envelope and self.peak_pu is not None
 
     @property
     def jump_pu(self) -> float:

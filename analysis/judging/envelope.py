@@ -38,8 +38,8 @@ class Envelope:
 
 
 def envelope_of(requirement: JumpRequirement) -> Envelope | None:
-    """None when the code sets no peak of its own."""
-    if requirement.peak_pu is None or requirement.rise_s is None:
+    """None when the code sets no peak of its own, or leaves the verdict to the step test."""
+    if not requirement.envelope or requirement.peak_pu is None or requirement.rise_s is None:
         return None
     zeta = requirement.damping_ratio
     lowpass_hz = (1.76 * zeta**3 - 0.417 * zeta**2 + 1.039 * zeta + 1) / (2 * math.pi * requirement.rise_s)

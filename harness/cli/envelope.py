@@ -19,9 +19,10 @@ def command(code_name: str, as_json: bool) -> None:
     checks, rows, notes = [], [], []
     for requirement in code.of_type(JumpRequirement, "scan"):
         if (envelope := envelope_of(requirement)) is None:
-            notes.append(
-                f"{requirement.title()} has no envelope: its peak follows from the device's own reactance."
+            why = (
+                "its peak follows from the device's own reactance" if requirement.envelope else "it sets none"
             )
+            notes.append(f"{requirement.title()} has no envelope: {why}.")
             continue
         setup = requirement.model_dump(include={"p_pu", "q_pu"}) | {"impedance_pu": requirement.impedance_pu}
         checks.append({key: getattr(envelope, key) for key in _KEYS} | setup)

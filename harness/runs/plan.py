@@ -71,8 +71,7 @@ def plan_steps(sequence: Sequence, definition: BenchDefinition) -> list[StepPlan
         on_failure = step.on_failure or _usual_on_failure(sequence, definition, plan)
         possible.append((replace(step, on_failure=on_failure), plan))
     if sequence.is_campaign:
-        f0_hz = bench.rating.f0_hz
-        possible.sort(key=lambda each: severity_of(each[1], "grid_breaker" in each[0].procedure.roles, f0_hz))
+        possible.sort(key=lambda each: severity_of(each[1], bench.rating.f0_hz))
     return within_active_range(sequence, [*_estimates(possible, bench, rate_hz), *left_out], bench)
 
 

@@ -33,13 +33,13 @@ class Severity(NamedTuple):
     frequency_change_hz: float = 0.0
 
 
-def severity_of(plan: Plan, opens_breaker: bool, f0_hz: float) -> Severity:
+def severity_of(plan: Plan, f0_hz: float) -> Severity:
     if (event := plan.event) is None:
         return Severity()
     rank = EventRank.NETWORK if event.switch_under_load else EventRank.SOURCE
     sizes = [_played(each, f0_hz) for each in plan.stimuli if isinstance(each, Program)] or [_declared(event)]
     voltage_pu, frequency_hz = np.round(np.max(sizes, axis=0), 6).tolist()
-    return Severity(EventRank.ISLAND if opens_breaker else rank, voltage_pu, frequency_hz)
+    return Severity(EventRank.ISLAND if event.islanding else rank, voltage_pu, frequency_hz)
 
 
 def _played(program: Program, f0_hz: float) -> tuple[float, float]:

@@ -55,7 +55,7 @@ SWITCHING = step("switching", event={"switch_under_load": True})
 
 def test_severity_is_the_largest_change_of_a_phasor():
     def size(*segments):
-        return severity_of(Plan(1, 1, (Program(segments),), EventLimits()), False, 60.0)[1:]
+        return severity_of(Plan(1, 1, (Program(segments),), EventLimits()), 60.0)[1:]
 
     assert size(Segment(0.1, voltage_pu=(1, 0.3, 1))) == (0.7, 0)
     assert size(Segment(1, angle_rad=math.pi / 3), Segment(1)) == (1, 0)
