@@ -44,11 +44,13 @@ class PythonClass:
         self._class = found[class_name]
         self._arguments = dict(inspect.signature(self._class).parameters)
         self._takes_time = self._arguments.pop("sample_time_s", None) is not None
+        if not isinstance(sample_time_s := getattr(self._class, "sample_time_s", None), int | float | None):
+            raise InputError("its sample_time_s must be a number, set in the class itself")
         self.description = Description(
             "Python class",
             class_name,
             one_line(str(getattr(self._class, "version", ""))),
-            getattr(self._class, "sample_time_s", None),
+            sample_time_s,
             self._ports("inputs"),
             self._ports("outputs"),
             tuple(self._tunables()),
