@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
-from scipy.linalg import expm
 
 from analysis.arrays import Complexes, Floats
 from controllers.sampled.settings import PowerStageTable
@@ -18,8 +17,11 @@ from controllers.time_domain.site import ARC_S, SiteCircuit
 
 # The source is s0 + s1 t + s2 t^2 + s3 t^3, with t in steps of the plant from now.
 SOURCE = ("s0", "s1", "s2", "s3")
+# Those four weights, from the newest four samples, when the last but one is now.
+FIT = np.linalg.inv(np.vander([-2.0, -1.0, 0.0, 1.0], increasing=True))
 # An LCL filter on a grid has as many. Smaller circuits are padded, since the loop is unrolled for this size.
 USUAL_STATES = 3
+_SERIES_UP_TO, _SERIES_TERMS = 0.5, 15
 _OF_A_UNIT = ("e", "i_bridge", "charge", "i")
 _SYMBOLS = (*SOURCE, *(f"{name}{k}" for k in (0, 1) for name in _OF_A_UNIT), "grid", "load", "v", "dv", "pad")
 _ROW = dict(zip(_SYMBOLS, np.eye(len(_SYMBOLS)), strict=True))
@@ -33,6 +35,15 @@ def _weight(row: Floats, symbol: str) -> float:
 def _solved(row: Floats, symbol: str) -> Floats:
     """The symbol's value, at which the row is zero."""
     return _ROW[symbol] - row / _weight(row, symbol)
+
+
+def _exponential(matrix: Floats) -> Floats:
+    """By its series, scaled and squared. Importing scipy's would add a third to the start of each process."""
+    halvings = max(0, math.ceil(math.log2(np.linalg.norm(matrix, 1) / _SERIES_UP_TO)))
+    total = identity = np.eye(len(matrix))
+    for term in range(_SERIES_TERMS, 0, -1):
+        total = identity + matrix @ total / (term * 2.0**halvings)
+    return np.linalg.matrix_power(total, 2**halvings)
 
 
 class LinearSite:
@@ -70,9 +81,11 @@ class LinearSite:
         padding = ["pad"] * (USUAL_STATES - len(self._slopes))
         self._symbols = [*SOURCE, *self._slopes, *padding, *(f"e{k}" for k in range(len(shares)))]
         self._columns = [_SYMBOLS.index(symbol) for symbol in self._symbols]
-        # The grid's current, and then each unit's vectors.
-        meters = ["grid", *(f"{name}{k}" for k in range(len(shares)) for name in VECTORS)]
+        # Each unit's vectors, and then the results of a step.
+        meters = [f"{name}{k}" for k in range(len(shares)) for name in VECTORS]
+        meters += ["v", "grid", *(f"i{k}" for k in range(len(shares)))]
         self.meters: Floats = np.array([self._rows[name][self._columns] for name in meters])
+        self._moving = len(self._symbols) - len(shares)
 
     def _add_branch(self, name: str, impedance_pu: complex | None, across: Floats) -> None:
         if impedance_pu is None:
@@ -147,16 +160,15 @@ class LinearSite:
                 rows[name] = row + _weight(row, symbol) * (value - _ROW[symbol])
 
     def steps(self, ticks: int) -> Floats:
-        """For each number of ticks up to a whole step of the plant, the rows that give the new state."""
+        """For each number of ticks up to a whole step of the plant, the rows of all but the bridges."""
         size = len(self._symbols)
         slopes = np.array([self._slopes.get(symbol, _ZERO)[self._columns] for symbol in self._symbols])
         for power in range(1, len(SOURCE)):
             slopes[power - 1, power] = power / self._step_s
-        powers = np.array([np.eye(size), expm(slopes * self._step_s / ticks)])
+        powers = np.array([np.eye(size), _exponential(slopes * self._step_s / ticks)])
         while len(powers) <= ticks:
             powers = np.concatenate([powers, powers[1:] @ powers[-1]])
-        own = [k for k, symbol in enumerate(self._symbols) if symbol in (*self._slopes, "pad")]
-        return np.ascontiguousarray(powers[: ticks + 1, own])
+        return powers[: ticks + 1, : self._moving]
 
     def quantities(self, state: Complexes) -> dict[str, complex]:
         """All that another switching of the site may take as its state."""

@@ -32,7 +32,7 @@ class Exchange:
                 ("tick_s", "f8", 2),
                 ("source", "c16", HISTORY + MOST_STEPS),
                 # The bus, the grid's current, and each unit's.
-                ("results", "c16", (4, MOST_STEPS)),
+                ("results", "c16", (MOST_STEPS, 4)),
                 ("monitors", "f8", (rows, 1 + len(device.wiring.monitors))),
             ]
         )

@@ -1,18 +1,18 @@
 """Lets compiled code read, write and call at plain addresses."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 # With no reference counts, which would take longer than the arithmetic. So no array can be made.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz"}, "_nrt": False}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 DOUBLE, FLOAT = -8, -4
 # Where a number of the controller's lies. `bytes` is one of those two, or the size of a whole number.
@@ -21,13 +21,9 @@ _EXACT_UP_TO = 2**53
 
 
 def inlined(function: _Function) -> _Function:
-    """For compiled code alone to call."""
-    options: dict[str, Any] = OPTIONS | {
-        "forceinline": True,
-        "no_cpython_wrapper": True,
-        "no_cfunc_wrapper": True,
-    }
-    return cast(_Function, numba.njit(**options)(function))
+    """Lets compiled code call it."""
+    register_jitable(forceinline=True, **OPTIONS)(function)
+    return function
 
 
 def place_of(numbers: NDArray[Any], position: int) -> tuple[int, int, float, float]:
@@ -38,7 +34,7 @@ def place_of(numbers: NDArray[Any], position: int) -> tuple[int, int, float, flo
     return address, numbers.itemsize, whole.min, min(whole.max, _EXACT_UP_TO)
 
 
-@_intrinsic
+@instruction
 def load(typing_context: Any, address: Any, kind: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = context.get_value_type(signature.return_type).as_pointer()
@@ -47,7 +43,7 @@ def load(typing_context: Any, address: Any, kind: Any) -> Any:
     return kind.instance_type(address, kind), generate
 
 
-@_intrinsic
+@instruction
 def store(typing_context: Any, address: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[1], builder.inttoptr(arguments[0], arguments[1].type.as_pointer()))
@@ -55,7 +51,7 @@ def store(typing_context: Any, address: Any, value: Any) -> Any:
     return numba.void(address, value), generate
 
 
-@_intrinsic
+@instruction
 def call(typing_context: Any, address: Any, arguments: Any) -> Any:
     """A C function that returns 32 bits. On 64-bit systems it may take fewer arguments than it is given."""
 
@@ -73,11 +69,15 @@ def read_number(place: Any) -> Any:
         return load(place.address, np.float64)
     if place.bytes == FLOAT:
         return np.float64(load(place.address, np.float32))
-    whole: Any = 0
-    for byte in range(place.bytes):
-        whole |= np.int64(load(place.address + byte, np.uint8)) << 8 * byte
-    is_negative = place.bytes < 8 and whole > place.highest
-    return np.float64(whole - (1 << 8 * place.bytes) if is_negative else whole)
+    if place.bytes == 8:
+        return np.float64(load(place.address, np.int64))
+    if place.bytes == 4:
+        whole = np.float64(load(place.address, np.uint32))
+    else:
+        whole = np.float64(
+            load(place.address, np.uint16) if place.bytes == 2 else load(place.address, np.uint8)
+        )
+    return whole + 2 * place.lowest if whole > place.highest else whole  # two's complement
 
 
 @inlined
@@ -89,5 +89,11 @@ def write_number(place: Any, value: float) -> None:
         store(place.address, np.float32(value))
     else:
         whole = np.int64(np.rint(min(max(value, place.lowest), place.highest)))
-        for byte in range(place.bytes):
-            store(place.address + byte, np.uint8(whole >> 8 * byte))
+        if place.bytes == 8:
+            store(place.address, whole)
+        elif place.bytes == 4:
+            store(place.address, np.uint32(whole))
+        elif place.bytes == 2:
+            store(place.address, np.uint16(whole))
+        else:
+            store(place.address, np.uint8(whole))

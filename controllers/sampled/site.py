@@ -11,16 +11,18 @@ import numpy as np
 
 from controllers.sampled import loop
 from controllers.sampled.bridge import NEVER, stage_of
-from controllers.sampled.circuit import LinearSite
+from controllers.sampled.circuit import FIT, LinearSite
 from controllers.sampled.description import ControllerFailed
 from controllers.sampled.device import ControllerDevice
 from controllers.sampled.exchange import HISTORY, Exchange, monitor_every
-from controllers.sampled.signals import VECTORS
+from controllers.sampled.products import aligned, packed
 from controllers.sampled.unit import WiredController
 from controllers.time_domain.site import SiteCircuit, UnitState
 
 LIVE_PU = 0.5
+_FIT = packed(FIT)
 _LEAST_TICKS = 1000
+_MOST_STATES = 16
 _ARC_ENDS_PU = 1e-9
 
 
@@ -44,7 +46,7 @@ class SampledSite:
         self._shared.clock[:] = 0
         self._clocks = self._shared.clock[: loop.CLOCK.itemsize // 8].view(loop.CLOCK)
         self._clock = clock = self._clocks[0]
-        clock["step_ticks"], clock["edge_at"] = ticks, NEVER
+        clock["step_ticks"], clock["per_tick"], clock["edge_at"] = ticks, 1 / ticks, NEVER
         clock["sample_time_s"], clock["sample_ticks"] = (
             device.sample_time_s,
             device.sample_time_s / self._tick_s,
@@ -53,8 +55,6 @@ class SampledSite:
             device.power_stage.delay_samples,
             monitor_every(device),
         )
-        needed = device.wiring.sources | ({"i_bridge"} if device.power_stage.dc_voltage_v else set())
-        clock["measured_mask"] = sum(1 << k for k, name in enumerate(VECTORS) if name in needed)
 
         self._units = np.zeros(len(shares), loop.UNIT)
         self._wired: list[WiredController | None] = [None] * len(shares)
@@ -67,9 +67,9 @@ class SampledSite:
             SiteCircuit(None, apart),
             frozenset(),
         )
-        self._circuit, self._steps = self._build(*self._switching)
-        self._state = self._circuit.state({})
-        self._spare = np.zeros(2 * len(self._state) + 8, complex)
+        self._circuit, self._matrices = self._build(*self._switching)
+        self._state = aligned(self._circuit.state({}))
+        self._spare = aligned(np.zeros(_MOST_STATES, complex))
         self._shared.source[:HISTORY] = clock["steps_done"] = 0
         self._loop_to(0)  # Compiles, or loads from the cache, before any call is timed.
 
@@ -169,15 +169,15 @@ class SampledSite:
             name for name, z in opened.items() if z is None and abs(quantities[name]) > _ARC_ENDS_PU
         )
         self._switching = switched, arcs
-        self._circuit, self._steps = self._build(switched, arcs)
-        self._state = self._circuit.state(quantities)
+        self._circuit, self._matrices = self._build(switched, arcs)
+        self._state = aligned(self._circuit.state(quantities))
 
     def _build_circuit(self, switched: SiteCircuit, arcs: frozenset[str]) -> tuple[LinearSite, Any]:
         device = self._device
         circuit = LinearSite(
             device.power_stage, device.rating.f0_hz, self._step_s, self._shares, switched, arcs
         )
-        return circuit, circuit.steps(int(self._clock["step_ticks"]))
+        return circuit, (packed(circuit.steps(int(self._clock["step_ticks"]))), packed(circuit.meters))
 
     def _quantities(self) -> dict[str, complex]:
         return self._circuit.quantities(self._state)
@@ -185,6 +185,6 @@ class SampledSite:
     def _loop_to(self, end: int) -> int:
         shared, first = self._shared, self._wired[0]
         monitors = first.monitors if first else np.zeros(0, loop.OUTPUT)
-        circuit = self._steps, self._circuit.meters, self._state, self._spare
-        block = shared.source[: HISTORY + end], shared.results, monitors, shared.monitors
+        circuit = *self._matrices, self._state, self._spare
+        block = shared.source[: HISTORY + end], _FIT, shared.results, monitors, shared.monitors
         return int(loop.run_loop(self._clocks, self._stage, self._units, self._ports, circuit, block))

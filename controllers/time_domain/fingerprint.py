@@ -13,7 +13,7 @@ from numba.core.extending import _Intrinsic
 from numba.core.types import Type
 
 # What these offer changes only with their versions.
-_LIBRARIES = {"builtins", "cmath", "math", "numba", "numpy", "operator", "_operator", "typing"}
+_LIBRARIES = {"builtins", "cmath", "llvmlite", "math", "numba", "numpy", "operator", "_operator", "typing"}
 # numba compiles a called function once in a process, with the values that it had then.
 _first_described = weakref.WeakKeyDictionary[FunctionType, str]()
 

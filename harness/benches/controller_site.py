@@ -107,7 +107,7 @@ class ControllerSite:
             )
             self._child.close()
             return
-        results[:] = shared.results[: len(results), :count]
+        results[:] = shared.results[:count, : len(results)].T
         if rows and self.device.wiring.monitors:
             self._monitors.append(shared.monitors[:rows].copy())
             self._monitors[-1][:, 0] += self._started_s

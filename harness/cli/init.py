@@ -24,7 +24,7 @@ TEMPLATE = Path(__file__).parent.parent / "lab_template"
 @click.option(
     "--controller",
     metavar="FILE",
-    help="Write only a device file for this library, FMU or FILE.py:Class, by default here. It runs its code.",
+    help="Write only a device file for this library, FMU or FILE.py:Class. This runs its code.",
 )
 @json_option
 def command(folder: Path | None, controller: str | None, as_json: bool) -> None:

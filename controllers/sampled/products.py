@@ -1,0 +1,83 @@
+"""A real matrix times complex numbers, four rows at a time, in the processor's vector instructions.
+
+numba makes one instruction for each weight, and the loop would then take longer than a controller does.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from analysis.arrays import Floats
+from controllers.sampled.memory import inlined, instruction
+
+GROUP = 4
+# A group's weights for one column: each twice, for the real and the imaginary part.
+_LANES = 2 * GROUP
+_FREEDOMS = ["contract", "reassoc", "nsz"]
+_LANES_BYTES = 8 * _LANES
+
+
+def packed(matrices: Floats) -> Floats:
+    """From (..., row, column) to (..., group, column, lane). Rows of zeros fill the last group."""
+    *others, rows, columns = matrices.shape
+    filled = np.zeros((*others, -(-rows // GROUP), GROUP, columns))
+    filled.reshape(*others, -1, columns)[..., :rows, :] = matrices
+    return aligned(filled.swapaxes(-1, -2).repeat(2, axis=-1))
+
+
+def aligned(values: NDArray[Any]) -> NDArray[Any]:
+    """A copy in which no group lies across two lines of the cache."""
+    room = np.empty(values.nbytes + _LANES_BYTES, np.uint8)
+    copy = room[-room.ctypes.data % _LANES_BYTES :][: values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
+@instruction
+def _one_group(typing_context: Any, weights: Any, numbers: Any, columns: Any, products: Any) -> Any:
+    """All but `columns` are addresses."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        weights, numbers, columns, products = arguments
+        lanes, pair = ir.VectorType(ir.DoubleType(), _LANES), ir.VectorType(ir.DoubleType(), 2)
+        in_turn = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), [0, 1] * GROUP)
+        total = cgutils.alloca_once_value(builder, ir.Constant(lanes, [-0.0] * _LANES))
+
+        def at(address: Any, kind: Any, index: Any) -> Any:
+            return builder.load(builder.gep(builder.inttoptr(address, kind.as_pointer()), [index]), align=8)
+
+        with cgutils.for_range(builder, columns) as column:
+            number = at(numbers, pair, column.index)
+            spread = builder.shuffle_vector(number, number, in_turn)
+            term = builder.fmul(at(weights, lanes, column.index), spread, flags=_FREEDOMS)
+            builder.store(builder.fadd(builder.load(total), term, flags=_FREEDOMS), total)
+        builder.store(builder.load(total), builder.inttoptr(products, lanes.as_pointer()), align=8)
+
+    return numba.void(*[numba.int64] * 4), generate
+
+
+@inlined
+def multiply(matrices: Any, group: int, numbers: Any, columns: int, products: Any) -> None:
+    """Fills the first four of `products` from one group of packed matrices, counted through all of them."""
+    weights = matrices.ctypes.data + group * columns * _LANES_BYTES
+    _one_group(weights, numbers.ctypes.data, columns, products.ctypes.data)
+
+
+@instruction
+def put(typing_context: Any, numbers: Any, index: Any, value: Any) -> Any:
+    """`numbers[index] = value` in one instruction. A product that reads two halves has to wait for them."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pair = ir.Constant(ir.VectorType(ir.DoubleType(), 2), None)
+        for k in range(2):
+            pair = builder.insert_element(pair, builder.extract_value(arguments[2], k), ir.IntType(32)(k))
+        first = context.make_array(numbers)(context, builder, arguments[0]).data
+        builder.store(
+            pair, builder.bitcast(builder.gep(first, [arguments[1]]), pair.type.as_pointer()), align=8
+        )
+
+    return numba.void(numbers, numba.int64, numba.complex128), generate
