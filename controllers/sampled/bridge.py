@@ -17,6 +17,7 @@ STAGE = np.dtype(
     [
         *((name, "?") for name in ("has_dc_link", "is_index", "centres_legs", "is_switching", "has_battery")),
         *((name, "f8") for name in ("dc_source_pu", "dc_conductance_pu", "dc_gain_pu", "dead_share")),
+        ("follows_dc_link", "?"),
         ("carrier_ticks", "f8"),
         ("dead_ticks", "i8"),
     ],
@@ -52,6 +53,7 @@ def stage_of(device: ControllerDevice, tick_s: float) -> Any:
         settled = -math.expm1(-device.sample_time_s / (table.dc_resistance_ohm * table.dc_capacitance_f))
         stage.dc_conductance_pu = base_ohm / table.dc_resistance_ohm
         stage.dc_gain_pu = settled * table.dc_resistance_ohm / base_ohm
+    stage.follows_dc_link = bool(stage.dc_gain_pu[0]) or "i_dc" in device.wiring.sources
     return stage
 
 

@@ -18,9 +18,9 @@ from controllers.time_domain.site import ARC_S, SiteCircuit
 # The source is s0 + s1 t + s2 t^2 + s3 t^3, with t in steps of the plant from now.
 SOURCE = ("s0", "s1", "s2", "s3")
 # Those four weights, from the newest four samples, when the last but one is now.
-FIT = np.linalg.inv(np.vander([-2.0, -1.0, 0.0, 1.0], increasing=True))
-# An LCL filter on a grid has as many. Smaller circuits are padded, since the loop is unrolled for this size.
-USUAL_STATES = 3
+FIT: Floats = np.linalg.inv(np.vander([-2.0, -1.0, 0.0, 1.0], increasing=True)).astype(float)
+# The loop takes so many rows at once, so the state is padded to a multiple.
+GROUP = 4
 _SERIES_UP_TO, _SERIES_TERMS = 0.5, 15
 _OF_A_UNIT = ("e", "i_bridge", "charge", "i")
 _SYMBOLS = (*SOURCE, *(f"{name}{k}" for k in (0, 1) for name in _OF_A_UNIT), "grid", "load", "v", "dv", "pad")
@@ -78,14 +78,13 @@ class LinearSite:
             self._substitute("dv", _ROW["s1"] / step_s)
         else:
             self._close_bus(into_bus - self._rows["grid"])
-        padding = ["pad"] * (USUAL_STATES - len(self._slopes))
+        padding = ["pad"] * (-(len(self._slopes) + len(shares)) % GROUP)
         self._symbols = [*SOURCE, *self._slopes, *padding, *(f"e{k}" for k in range(len(shares)))]
         self._columns = [_SYMBOLS.index(symbol) for symbol in self._symbols]
         # Each unit's vectors, and then the results of a step.
         meters = [f"{name}{k}" for k in range(len(shares)) for name in VECTORS]
         meters += ["v", "grid", *(f"i{k}" for k in range(len(shares)))]
         self.meters: Floats = np.array([self._rows[name][self._columns] for name in meters])
-        self._moving = len(self._symbols) - len(shares)
 
     def _add_branch(self, name: str, impedance_pu: complex | None, across: Floats) -> None:
         if impedance_pu is None:
@@ -160,7 +159,7 @@ class LinearSite:
                 rows[name] = row + _weight(row, symbol) * (value - _ROW[symbol])
 
     def steps(self, ticks: int) -> Floats:
-        """For each number of ticks up to a whole step of the plant, the rows of all but the bridges."""
+        """For each number of ticks up to a whole step of the plant, the matrix that moves the state."""
         size = len(self._symbols)
         slopes = np.array([self._slopes.get(symbol, _ZERO)[self._columns] for symbol in self._symbols])
         for power in range(1, len(SOURCE)):
@@ -168,7 +167,7 @@ class LinearSite:
         powers = np.array([np.eye(size), _exponential(slopes * self._step_s / ticks)])
         while len(powers) <= ticks:
             powers = np.concatenate([powers, powers[1:] @ powers[-1]])
-        return powers[: ticks + 1, : self._moving]
+        return powers[: ticks + 1]
 
     def quantities(self, state: Complexes) -> dict[str, complex]:
         """All that another switching of the site may take as its state."""

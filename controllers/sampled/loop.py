@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from controllers.sampled.bridge import BRIDGE, NEVER, charge_link, modulate, switch
-from controllers.sampled.circuit import SOURCE, USUAL_STATES
+from controllers.sampled.circuit import GROUP, SOURCE
 from controllers.sampled.memory import OPTIONS, PLACE, call, inlined, load, read_number, store, write_number
-from controllers.sampled.products import GROUP, multiply, put
+from controllers.sampled.products import multiply, put
 from controllers.sampled.settings import MOST_DELAY_SAMPLES
 from controllers.sampled.signals import MEASURED
 from controllers.time_domain.disk_cache import compiled_once
@@ -24,21 +24,22 @@ CALL_ARGUMENTS = 6
 GATES = 3
 _SOURCE = len(SOURCE)
 _BRIDGE, _DC, _DC_CURRENT, _TIME = map(MEASURED.index, ("i_bridge", "v_dc", "i_dc", "time"))
-_USUAL_SIZE = _SOURCE + USUAL_STATES + 1
+# The source, an LCL filter on a grid, and its bridge.
+_USUAL_SIZE = 2 * GROUP
 
 CLOCK = np.dtype(
     [
         *((name, "i8") for name in ("tick", "step_ticks", "step_ends_at", "steps_done", "edge_at")),
         *((name, "i8") for name in ("sample", "sample_at", "delay_samples", "slot")),
         *((name, "i8") for name in ("monitor_in", "monitor_every", "monitor_rows", "unit")),
-        *((name, "f8") for name in ("per_tick", "sample_ticks", "sample_time_s")),
+        *((name, "f8") for name in ("samples_per_tick", "sample_ticks", "sample_time_s")),
     ]
 )
 UNIT = np.dtype(
     [
         *BRIDGE,
-        # The bridge's voltage summed over the ticks of this step, and of the one before.
-        *((name, "c16") for name in ("area", "last_area")),
+        # By how much the mean voltage changed at the last sample.
+        ("rise_pu", "c16"),
         ("measured", "c16", len(MEASURED)),
         # The orders that wait out the computation delay.
         ("orders", "f8", (MOST_DELAY_SAMPLES + 1, GATES + 1)),
@@ -64,13 +65,16 @@ def _scaled(factor: float, vector: complex) -> complex:
 
 
 @inlined
-def _move(steps: Any, ticks: int, state: Any, spare: Any, size: int, count: int) -> None:
-    """The bridges' voltages, which come last, stay as they are."""
-    groups = (size - count + GROUP - 1) // GROUP
-    for group in range(groups):
-        multiply(steps, ticks * groups + group, state, size, spare[GROUP * group :])
-    for row in range(size - count):
+def _move(steps: Any, ticks: int, state: Any, spare: Any, size: int) -> None:
+    """In place. The first group is the source, which depends on no other."""
+    groups = size // GROUP
+    first, last = ticks * groups, groups - 1
+    for group in range(1, last):
+        multiply(steps, first + group, state, size, spare[GROUP * group :], size)
+    multiply(steps, first + last, state, size, state[GROUP * last :], size)
+    for row in range(GROUP, GROUP * last):
         put(state, row, spare[row])
+    multiply(steps, first, state, size, state, _SOURCE)
 
 
 @inlined
@@ -107,11 +111,23 @@ def _read_order(unit: Any, outputs: Any, slot: int) -> bool:
 
 
 @inlined
-def _obey(stage: Any, unit: Any, slot: int, current_pu: complex) -> bool:
+def _obey(stage: Any, unit: Any, slot: int) -> bool:
     """True if the gates have changed."""
-    had_gates_on, unit.has_gates_on = unit.has_gates_on, unit.orders[slot, GATES] != 0
-    modulate(stage, unit, unit.orders[slot, 0], unit.orders[slot, 1], unit.orders[slot, 2], current_pu)
-    return bool(unit.has_gates_on != had_gates_on)
+    order, before_pu = unit.orders[slot], unit.mean_pu
+    has_changed = unit.has_gates_on != (order[GATES] != 0)
+    modulate(stage, unit, order[0], order[1], order[2], unit.measured[_BRIDGE])
+    unit.has_gates_on, unit.rise_pu = order[GATES] != 0, 0j if has_changed else unit.mean_pu - before_pu
+    return bool(has_changed)
+
+
+@inlined
+def _smoothed(unit: Any, part: float) -> complex:
+    """The bridge's voltage with no steps or pulses, at this part of the present hold.
+
+    With no capacitor it reaches the terminals, where it would alias. This is what a sensor's filter leaves.
+    """
+    smoothed_pu: complex = unit.mean_pu + _scaled(part - 0.5, unit.rise_pu)
+    return smoothed_pu
 
 
 @inlined
@@ -124,17 +140,15 @@ def _sample(
     for k in range(count):
         unit = units[k]
         if unit.is_called:
-            before_pu = unit.mean_pu
             if clock.delay_samples:
-                has_changed |= _obey(stage, unit, due, unit.measured[_BRIDGE])
-            # A sensor that the bridge reaches with no filter reads the middle of the bridge's step.
-            put(state, size - count + k, _scaled(0.5, before_pu + unit.mean_pu))
+                has_changed |= _obey(stage, unit, due)
+            put(state, size - count + k, _smoothed(unit, 0.0 if clock.delay_samples else 1.0))
     for k in range(count):
         unit, clock.unit = units[k], k
         if not unit.is_called:
             continue
-        multiply(meters, k, state, size, unit.measured)
-        if stage.has_dc_link:
+        multiply(meters, k, state, size, unit.measured, size)
+        if stage.follows_dc_link:
             power_pu = (state[size - count + k] * unit.measured[_BRIDGE].conjugate()).real
             charge_link(stage, unit, power_pu, unit.p_ref_pu * unit.has_gates_on)
             unit.measured[_DC], unit.measured[_DC_CURRENT] = unit.dc_pu, unit.dc_current_pu
@@ -146,7 +160,7 @@ def _sample(
         if not _read_order(unit, outputs[k], written):
             return NOT_FINITE
         if not clock.delay_samples:
-            has_changed |= _obey(stage, unit, written, unit.measured[_BRIDGE])
+            has_changed |= _obey(stage, unit, written)
     for k in range(count):
         put(state, size - count + k, units[k].mean_pu)
     clock.slot, clock.sample = due, clock.sample + 1
@@ -160,7 +174,7 @@ def _switch_bridges(clock: Any, stage: Any, units: Any, circuit: Any, size: int,
     clock.edge_at = NEVER
     for k in range(count):
         if units[k].has_gates_on:
-            multiply(meters, k, state, size, spare)
+            multiply(meters, k, state, size, spare, size)
             state[size - count + k], edge_at = switch(stage, units[k], clock.tick, spare[_BRIDGE])
             clock.edge_at = min(clock.edge_at, edge_at)
 
@@ -178,14 +192,11 @@ def _record(clock: Any, monitors: Any, rows: Any) -> None:
 @inlined
 def _end_step(clock: Any, units: Any, circuit: Any, results: Any, size: int, count: int) -> None:
     _, meters, state, spare = circuit
+    part = 1 - (clock.sample_at - clock.tick) * clock.samples_per_tick
     for k in range(count):
-        unit, column = units[k], size - count + k
-        # The bridge's pulses would alias. So the bus gets its means over two steps, carried on to now.
-        smooth_pu = _scaled(clock.per_tick / 2, _scaled(3.0, unit.area) - unit.last_area)
-        spare[k] = state[column]
-        put(state, column, smooth_pu)
-        unit.area, unit.last_area = 0j, unit.area
-    multiply(meters, count, state, size, results[clock.steps_done])
+        spare[k] = state[size - count + k]
+        put(state, size - count + k, _smoothed(units[k], part))
+    multiply(meters, count, state, size, results[clock.steps_done], size)
     for k in range(count):
         put(state, size - count + k, spare[k])
     clock.steps_done += 1
@@ -199,7 +210,7 @@ def _run(
     history = _SOURCE - 1
     while clock.steps_done + history < len(source):
         if clock.tick == clock.step_ends_at:
-            multiply(fit, 0, source[clock.steps_done :], _SOURCE, state)
+            multiply(fit, 0, source[clock.steps_done :], _SOURCE, state, _SOURCE)
             clock.step_ends_at += clock.step_ticks
         if clock.tick == clock.sample_at:
             outcome = _sample(clock, stage, units, ports, meters, state, size, count)
@@ -210,9 +221,7 @@ def _run(
         if stage.is_switching:
             _switch_bridges(clock, stage, units, circuit, size, count)
         ticks = min(clock.step_ends_at, clock.sample_at, clock.edge_at) - clock.tick
-        for k in range(count):
-            units[k].area += _scaled(ticks, state[size - count + k])
-        _move(steps, ticks, state, spare, size, count)
+        _move(steps, ticks, state, spare, size)
         clock.tick += ticks
         if clock.tick == clock.step_ends_at:
             _end_step(clock, units, circuit, results, size, count)

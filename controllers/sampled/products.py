@@ -12,9 +12,9 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from analysis.arrays import Floats
+from controllers.sampled.circuit import GROUP
 from controllers.sampled.memory import inlined, instruction
 
-GROUP = 4
 # A group's weights for one column: each twice, for the real and the imaginary part.
 _LANES = 2 * GROUP
 _FREEDOMS = ["contract", "reassoc", "nsz"]
@@ -61,10 +61,13 @@ def _one_group(typing_context: Any, weights: Any, numbers: Any, columns: Any, pr
 
 
 @inlined
-def multiply(matrices: Any, group: int, numbers: Any, columns: int, products: Any) -> None:
-    """Fills the first four of `products` from one group of packed matrices, counted through all of them."""
+def multiply(matrices: Any, group: int, numbers: Any, columns: int, products: Any, used: int) -> None:
+    """Fills the first four of `products` from the first `used` columns of one group.
+
+    Groups are counted through all the packed matrices. `products` may overlap `numbers`.
+    """
     weights = matrices.ctypes.data + group * columns * _LANES_BYTES
-    _one_group(weights, numbers.ctypes.data, columns, products.ctypes.data)
+    _one_group(weights, numbers.ctypes.data, used, products.ctypes.data)
 
 
 @instruction

@@ -16,6 +16,7 @@ from controllers.sampled.description import ControllerFailed
 from controllers.sampled.device import ControllerDevice
 from controllers.sampled.exchange import HISTORY, Exchange, monitor_every
 from controllers.sampled.products import aligned, packed
+from controllers.sampled.signals import MEASURED
 from controllers.sampled.unit import WiredController
 from controllers.time_domain.site import SiteCircuit, UnitState
 
@@ -43,18 +44,14 @@ class SampledSite:
         ticks = _step_ticks(device.sample_time_s, step_s)
         self._shared.tick_s[0] = self._tick_s = step_s / ticks
         self._stage = stage_of(device, self._tick_s).view(np.ndarray)
-        self._shared.clock[:] = 0
         self._clocks = self._shared.clock[: loop.CLOCK.itemsize // 8].view(loop.CLOCK)
         self._clock = clock = self._clocks[0]
-        clock["step_ticks"], clock["per_tick"], clock["edge_at"] = ticks, 1 / ticks, NEVER
-        clock["sample_time_s"], clock["sample_ticks"] = (
-            device.sample_time_s,
-            device.sample_time_s / self._tick_s,
-        )
-        clock["delay_samples"], clock["monitor_every"] = (
-            device.power_stage.delay_samples,
-            monitor_every(device),
-        )
+        clock["step_ticks"], clock["edge_at"] = ticks, NEVER
+        clock["sample_time_s"] = device.sample_time_s
+        clock["sample_ticks"] = device.sample_time_s / self._tick_s
+        clock["samples_per_tick"] = self._tick_s / device.sample_time_s
+        clock["delay_samples"] = device.power_stage.delay_samples
+        clock["monitor_every"] = monitor_every(device)
 
         self._units = np.zeros(len(shares), loop.UNIT)
         self._wired: list[WiredController | None] = [None] * len(shares)
@@ -63,14 +60,10 @@ class SampledSite:
         self._given: list[object] = [None] * len(shares)
         self._build = lru_cache(maxsize=8)(self._build_circuit)
         apart: tuple[UnitState, ...] = tuple("apart" for _ in shares)
-        self._switching: tuple[SiteCircuit, frozenset[str]] = (
-            SiteCircuit(None, apart),
-            frozenset(),
-        )
+        self._switching = SiteCircuit(None, apart), frozenset[str]()
         self._circuit, self._matrices = self._build(*self._switching)
         self._state = aligned(self._circuit.state({}))
         self._spare = aligned(np.zeros(_MOST_STATES, complex))
-        self._shared.source[:HISTORY] = clock["steps_done"] = 0
         self._loop_to(0)  # Compiles, or loads from the cache, before any call is timed.
 
     def advance(self, count: int, switched: SiteCircuit, commands: Sequence[tuple[float, float]]) -> int:
@@ -120,6 +113,7 @@ class SampledSite:
             ports[k] = table
         unit, dc_pu = self._units[k], float(self._stage["dc_source_pu"][0])
         unit["is_called"], unit["first_sample"], unit["dc_pu"] = True, self._clock["sample"], dc_pu
+        unit["measured"][MEASURED.index("v_dc")] = dc_pu
         unit["time_address"], unit["alarm_address"] = wired.hooks.time_address, wired.hooks.alarm_address
         wired.initialise(
             self._commanded(k) | {"v": bus_pu, "v_cap": bus_pu, "v_dc": dc_pu},

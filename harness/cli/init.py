@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -67,7 +67,7 @@ def _write_device_file(named: str, folder: Path, as_json: bool) -> None:
     path.write_text(
         draft(description, place.as_posix() + f":{file.class_name}" * bool(file.class_name)), "utf-8"
     )
-    facts = asdict(description) | {"sha256": file.sha256}
+    facts: dict[str, Any] = asdict(description) | {"sha256": file.sha256}
     for parameter in facts["parameters"]:
         parameter["kind"] = parameter["kind"].__name__
     finish(
