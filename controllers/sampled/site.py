@@ -1,5 +1,6 @@
 """The whole site around a user's controller. It runs that code, so it lives in a child process."""
 
+import importlib
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -64,7 +65,9 @@ class SampledSite:
         self._circuit, self._matrices = self._build(*self._switching)
         self._state = aligned(self._circuit.state({}))
         self._spare = aligned(np.zeros(_MOST_STATES, complex))
-        self._loop_to(0)  # Compiles, or loads from the cache, before any call is timed.
+        if device.description.interface.startswith("FMI"):
+            importlib.import_module("fmpy.fmi2")  # before any call is timed
+        self._loop_to(0)  # Compiles, or loads from the cache, likewise.
 
     def advance(self, count: int, switched: SiteCircuit, commands: Sequence[tuple[float, float]]) -> int:
         """`commands` are each unit's two references. Returns the number of rows of monitors."""

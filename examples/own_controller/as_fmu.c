@@ -1,7 +1,7 @@
 /* The controller as an FMU for co-simulation: FMI 2, or FMI 3 with -DFMI=3.
  *
  * A value reference counts doubles from the start of `Variables`. In FMI 3, V, I and E are arrays.
- * It has the functions that stepping needs. The optional features, such as saving a state, are left out.
+ * An FMU has to export every function of the standard. Those that stepping does not need answer with an error.
  */
 #include <stdbool.h>
 #include <stddef.h>
@@ -65,6 +65,14 @@ NOTHING_TO_DO(fmi2SetupExperiment)
 NOTHING_TO_DO(fmi2EnterInitializationMode)
 NOTHING_TO_DO(fmi2ExitInitializationMode)
 NOTHING_TO_DO(fmi2Terminate)
+EXPORT const char *fmi2GetVersion(void) { return "2.0"; }
+EXPORT const char *fmi2GetTypesPlatform(void) { return "default"; }
+#define NO(name) EXPORT int fmi2##name(void) { return ERROR; }
+NO(CancelStep) NO(DeSerializeFMUstate) NO(FreeFMUstate) NO(GetBoolean) NO(GetBooleanStatus)
+NO(GetDirectionalDerivative) NO(GetFMUstate) NO(GetInteger) NO(GetIntegerStatus) NO(GetRealOutputDerivatives)
+NO(GetRealStatus) NO(GetStatus) NO(GetString) NO(GetStringStatus) NO(Reset) NO(SerializeFMUstate)
+NO(SerializedFMUstateSize) NO(SetBoolean) NO(SetDebugLogging) NO(SetFMUstate) NO(SetInteger)
+NO(SetRealInputDerivatives) NO(SetString)
 #else
 EXPORT void *fmi3InstantiateCoSimulation(void) { return create(); }
 EXPORT void fmi3FreeInstance(Component *c) { free(c); }
@@ -80,4 +88,21 @@ EXPORT int fmi3DoStep(Component *c, double time_s, double step_s, bool never_rew
 NOTHING_TO_DO(fmi3EnterInitializationMode)
 NOTHING_TO_DO(fmi3ExitInitializationMode)
 NOTHING_TO_DO(fmi3Terminate)
+EXPORT const char *fmi3GetVersion(void) { return "3.0"; }
+EXPORT void *fmi3InstantiateModelExchange(void) { return NULL; }
+EXPORT void *fmi3InstantiateScheduledExecution(void) { return NULL; }
+#define NO(name) EXPORT int fmi3##name(void) { return ERROR; }
+NO(ActivateModelPartition) NO(CompletedIntegratorStep) NO(DeserializeFMUState) NO(EnterConfigurationMode)
+NO(EnterContinuousTimeMode) NO(EnterEventMode) NO(EnterStepMode) NO(EvaluateDiscreteStates)
+NO(ExitConfigurationMode) NO(FreeFMUState) NO(GetAdjointDerivative) NO(GetBinary) NO(GetBoolean) NO(GetClock)
+NO(GetContinuousStateDerivatives) NO(GetContinuousStates) NO(GetDirectionalDerivative) NO(GetEventIndicators)
+NO(GetFMUState) NO(GetFloat32) NO(GetInt16) NO(GetInt32) NO(GetInt64) NO(GetInt8) NO(GetIntervalDecimal)
+NO(GetIntervalFraction) NO(GetNominalsOfContinuousStates) NO(GetNumberOfContinuousStates)
+NO(GetNumberOfEventIndicators) NO(GetNumberOfVariableDependencies) NO(GetOutputDerivatives)
+NO(GetShiftDecimal) NO(GetShiftFraction) NO(GetString) NO(GetUInt16) NO(GetUInt32) NO(GetUInt64) NO(GetUInt8)
+NO(GetVariableDependencies) NO(Reset) NO(SerializeFMUState) NO(SerializedFMUStateSize) NO(SetBinary)
+NO(SetBoolean) NO(SetClock) NO(SetContinuousStates) NO(SetDebugLogging) NO(SetFMUState) NO(SetFloat32)
+NO(SetInt16) NO(SetInt32) NO(SetInt64) NO(SetInt8) NO(SetIntervalDecimal) NO(SetIntervalFraction)
+NO(SetShiftDecimal) NO(SetShiftFraction) NO(SetString) NO(SetTime) NO(SetUInt16) NO(SetUInt32) NO(SetUInt64)
+NO(SetUInt8) NO(UpdateDiscreteStates)
 #endif

@@ -73,8 +73,17 @@ class ControllerSite:
             self._scratch.cleanup()
 
     def restart(self) -> None:
+        """As after a loss of power, it has forgotten its references."""
         self.__exit__()
+        for unit in self.units:
+            unit.set_references(0.0, 1.0 if unit.reactive_kind == "voltage" else 0.0)
         self.__enter__()
+
+    def remarks(self) -> list[str]:
+        """What the running controller has said that is no error."""
+        with suppress(ChildEnded):  # The next block finds that out.
+            return [] if self.failure else list(dict.fromkeys(self._child.call("remarks")))
+        return []
 
     def raise_if_failed(self, _: object = None) -> None:
         if self.failure:
@@ -123,8 +132,11 @@ class ControllerSite:
 
 
 def store_monitors(site: ControllerSite, recorder: StepRecorder) -> None:
-    """At the end of a step, beside its captures."""
+    """At the end of a step: its outputs beside the captures, and its messages in the journal."""
     device = site.device
+    for remark in site.remarks():
+        if remark not in device.remarks:
+            recorder.note("controller said", message=remark)
     if len(rows := site.take_monitors()):
         rate_hz = 1 / (monitor_every(device) * device.sample_time_s)
         with recorder.log("controller", ["time_s", *device.wiring.monitors], rate_hz, len(rows)) as store:

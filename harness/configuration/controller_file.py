@@ -17,6 +17,8 @@ from harness.configuration import toml_file
 from harness.system.child import ChildEnded, ChildProcess
 from instruments.virtual.protection import ProtectionSettings
 
+# For a check of its licence, or for what a Python class imports.
+_LOADING_S = 30.0
 _MOST_BYTES = 1_000_000_000
 
 
@@ -65,7 +67,7 @@ def read_controller(named: str, beside: Path = Path()) -> ControllerFile:
 
 
 def describe_controller(file: ControllerFile) -> Description:
-    with _inspecting(file, ControllerTable(file="").timeout_s) as child, _blaming(file):
+    with _inspecting(file, _LOADING_S) as child, _blaming(file):
         description: Description = child.call("describe")
     return description
 
@@ -77,7 +79,10 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 @contextmanager
 def _inspecting(file: ControllerFile, timeout_s: float) -> Iterator[ChildProcess]:
-    with scratch_folder() as scratch, closing(ChildProcess(file.path.parent, timeout_s)) as child:
+    with (
+        scratch_folder() as scratch,
+        closing(ChildProcess(file.path.parent, max(timeout_s, _LOADING_S))) as child,
+    ):
         with _blaming(file):
             child.create("controllers.sampled.inspection:ControllerInspection", file, Path(scratch))
         yield child

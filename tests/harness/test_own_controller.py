@@ -67,6 +67,7 @@ def refusal(path):
 
 @needs_compiler
 def test_every_interface_gives_the_same_waveforms(tmp_path):
+    pytest.importorskip("fmpy")
     currents = {}
     for kind in ("library", "fmu", "fmu3", "PLECS", "python", "awkward"):
         with dispatched(device_file(tmp_path, kind), 0.5) as site:
@@ -76,6 +77,16 @@ def test_every_interface_gives_the_same_waveforms(tmp_path):
     for kind, current in currents.items():
         # The awkward one reads its currents in counts.
         assert abs(current - currents["library"]).max() < (1e-3 if kind == "awkward" else 1e-9), kind
+
+
+@needs_compiler
+@pytest.mark.parametrize("kind", ["fmu", "fmu3"])
+def test_the_examples_fmu_runs_in_another_tool(tmp_path, kind):
+    fmpy = pytest.importorskip("fmpy")
+    rows = fmpy.simulate_fmu(
+        built(kind), stop_time=1e-3, output_interval=1e-4, output=["Freq"], validate=False
+    )
+    assert rows["Freq"][-1] == pytest.approx(60)
 
 
 @needs_compiler
@@ -143,8 +154,13 @@ def test_a_class_that_fails(tmp_path, capfd, line, told):
     with dispatched(failing_file(tmp_path, line), 0.0) as site:
         run(site, 0.1)
     # With no `run` it starts at the peak of phase a, and this source first comes to that after a cycle.
-    assert re.match(rf"at 0.0(71|72|88)00 s of simulated time, the controller {told}", site.failure)
+    assert re.match(rf"at 0.08800 s of simulated time, the controller {told}", site.failure)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_controller_that_is_slow_to_start_is_given_its_time(tmp_path):
+    with dispatched(device_file(tmp_path, "python", start_delay_s=0.15), 0.5) as site:
+        assert np.flatnonzero(run(site, 0.2).currents_pu[0])[0] * STEP_S == pytest.approx(0.15, abs=3e-4)
 
 
 def test_a_child_that_is_stuck_does_not_outlive_its_parent(tmp_path):
@@ -237,8 +253,10 @@ def test_an_fmu_for_another_machine_is_named(tmp_path):
     pytest.importorskip("fmpy")
     with zipfile.ZipFile(tmp_path / "other.fmu", "w") as archive:
         head = '<fmiModelDescription fmiVersion="2.0" modelName="x" guid="x">'
+        body = '<CoSimulation modelIdentifier="x"/><ModelVariables/>'
         archive.writestr(
-            "modelDescription.xml", f'{head}<CoSimulation modelIdentifier="x"/></fmiModelDescription>'
+            "modelDescription.xml",
+            f"{head}{body}</fmiModelDescription>",
         )
         archive.writestr("binaries/win32/x.dll", "")
     assert "it has binaries for win32, and this PC needs" in refusal(
@@ -293,9 +311,10 @@ def test_a_crash_fails_its_step_and_the_run_goes_on(cli, tmp_path, bench, above_
     (tmp_path / "own.py").write_text("def look(rig):\n    rig.check('alive', 1, at_least=1)\n")
     step = '[[steps]]\nkind = "python"\nfunction = "own.py:look"\nname = "at {0}"\np_pu = {0}\n'
     (tmp_path / "two.toml").write_text(step.format(0.8) + step.format(0.3))
-    done = cli("run", "two.toml", "--bench", bench, "--device", path, "--out", "run", "--json")
+    done = cli("run", "two.toml", "--bench", bench, "--device", path, "--out", "run")
     assert done.status == 1
-    first, second = (step["checks"] for step in done.json["steps"])
+    result = json.loads((tmp_path / "run" / "result.json").read_text(encoding="utf-8"))
+    first, second = (step["checks"] for step in result["steps"])
     assert first[0]["verdict"] == "fail"
     assert re.search(r"at \d+\.\d+ s of simulated time, the controller crashed", first[0]["reason"])
     assert second[0]["verdict"] == ("pass" if above_pu > 0 else "fail")

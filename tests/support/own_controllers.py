@@ -47,7 +47,7 @@ def built(kind):
         return str(BUILD["build"](BUILD["NATIVE"] if kind == "library" else kind, _folder()))
     sources = Path(__file__).with_name("awkward_controller.c"), EXAMPLE / "inverter.c"
     library = _folder() / f"{kind.lower()}.{BUILD['NATIVE']}"
-    return str(BUILD["compile_library"](library, *sources, f"-I{EXAMPLE}", f"-D{kind}"))
+    return str(BUILD["compile_library"](library, *sources, f"-I{EXAMPLE}", f"-D{kind}", "-Wno-unused"))
 
 
 def device_file(folder, kind, power_stage=(), **controller):

@@ -1,11 +1,14 @@
-"""An FMU for co-simulation, of FMI 2 or 3. fmpy reads and starts it, and the compiled loop steps it."""
+"""An FMU for co-simulation, of FMI 2 or 3. fmpy unpacks and reads it.
 
-import ctypes
+fmpy's own classes refuse an FMU that lacks a function which is never called, so the calls are made here.
+"""
+
 import importlib.util
 import math
+import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from ctypes import CFUNCTYPE, byref, c_char_p, c_double, c_int32, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +23,7 @@ from controllers.sampled.description import (
     Value,
     one_line,
 )
-from controllers.sampled.interfaces.native import address_of, exported
+from controllers.sampled.interfaces.native import address_of, exported, load_library
 from controllers.sampled.interfaces.protocol import Hooks, NativeCall
 
 _WHOLE = {f"{sign}Int{bits}": f"{sign.lower()}int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
@@ -30,7 +33,8 @@ _TYPES = {
     "3": {"Float64": "f8", "Float32": "f4", "Boolean": "u1", **_WHOLE},
 }
 _ENUMERATIONS = {"2": "Integer", "3": "Int64"}
-_WARNING = 1
+_WARNING = _CO_SIMULATION = 1
+_NAME = b"controller"
 _MOST_REMARKS = 10
 
 
@@ -63,7 +67,7 @@ class Fmu:
         import fmpy
 
         # Unpacked for each instance, which so has a library of its own.
-        self._folder = tempfile.mkdtemp(dir=scratch)
+        self._folder = Path(tempfile.mkdtemp(dir=scratch))
         try:
             fmpy.extract(path, self._folder)
             self._model = model = fmpy.read_model_description(self._folder, validate=False)
@@ -73,10 +77,14 @@ class Fmu:
         if self._version not in _TYPES or model.coSimulation is None:
             raise InputError("export it for co-simulation, as FMI 2 or FMI 3")
         needed = fmpy.platform if self._version == "2" else fmpy.platform_tuple
-        if needed not in (held := sorted(each.name for each in Path(self._folder).glob("binaries/*"))):
+        if needed not in (held := sorted(each.name for each in self._folder.glob("binaries/*"))):
             raise InputError(
                 f"it has binaries for {', '.join(held) or 'no platform'}, and this PC needs {needed}"
             )
+        library = model.coSimulation.modelIdentifier + fmpy.sharedLibraryExtension
+        self._binary = self._folder / "binaries" / needed / library
+        if not self._binary.is_file():
+            raise InputError(f"it lacks its library binaries/{needed}/{library}")
         self._parameters = {
             each.name: each
             for each in model.modelVariables
@@ -112,11 +120,13 @@ class Fmu:
         )
 
     def prepare(self, parameters: Mapping[str, Value], sample_time_s: float) -> Hooks:
-        with self._blaming():
-            self._instantiate()
-            for name, value in parameters.items():
-                variable = self._parameters[name]
-                getattr(self._fmu, f"set{self._type(variable)}")([variable.valueReference], [value])
+        self._instantiate()
+        one = c_size_t(1)
+        for name, value in parameters.items():
+            kind = self._type(variable := self._parameters[name])
+            text = (c_char_p * 1)(str(value).encode())
+            values = text if kind == "String" else np.array([value], _TYPES[self._version][kind]).ctypes
+            self._call(f"Set{kind}", byref(c_uint32(variable.valueReference)), one, values, one)
         self._references: list[Any] = []
         inputs, self._setters = self._transfers("Set", self._numbers("input"))
         outputs, getters = self._transfers("Get", self._numbers("output"))
@@ -124,29 +134,30 @@ class Fmu:
         self._answers = np.zeros(4, np.int64)
         answers = [self._answers[k:].ctypes.data for k in range(4)]
         never_rewinds = 1
-        arguments = self._fmu.component, never_rewinds, *answers
+        arguments = self._component, never_rewinds, *answers
         step = NativeCall(self._address("DoStep"), arguments, _WARNING, takes_time=True)
         return Hooks(inputs, outputs, [*self._setters, step, *getters], alarm_address=answers[1])
 
     def _instantiate(self) -> None:
-        from fmpy import fmi2, fmi3
-
-        model = self._model
-        self._fmu = (fmi2.FMU2Slave if self._version == "2" else fmi3.FMU3Slave)(
-            guid=model.guid,
-            modelIdentifier=model.coSimulation.modelIdentifier,
-            unzipDirectory=self._folder,
-            requireFunctions=False,
-        )
+        self._library = load_library(self._binary, self._folder)
+        token, resources = self._model.guid.encode(), self._folder / "resources"
         if self._version == "3":
-            self._fmu.instantiate(logMessage=self._log)
-            return
-        from fmpy.logging import addLoggerProxy
+            logger = self._logger = CFUNCTYPE(None, c_void_p, c_int32, c_char_p, c_char_p)(self._log)
+            create = exported(self._library, "fmi3InstantiateCoSimulation", c_void_p)
+            no_options = False, False, False, False, None, c_size_t(0), None
+            self._component = create(_NAME, token, f"{resources}{os.sep}".encode(), *no_options, logger, None)
+        else:
+            from fmpy import fmi2
+            from fmpy.logging import addLoggerProxy
 
-        callbacks = fmi2.fmi2CallbackFunctions.from_buffer_copy(fmi2.defaultCallbacks)
-        callbacks.logger = self._logger = fmi2.fmi2CallbackLoggerTYPE(self._log)
-        addLoggerProxy(ctypes.byref(callbacks))  # It fills in the message's format.
-        self._fmu.instantiate(callbacks=callbacks)
+            self._callbacks = callbacks = fmi2.fmi2CallbackFunctions.from_buffer_copy(fmi2.defaultCallbacks)
+            callbacks.logger = self._logger = fmi2.fmi2CallbackLoggerTYPE(self._log)
+            addLoggerProxy(byref(callbacks))  # It fills in the message's format.
+            create = exported(self._library, "fmi2Instantiate", c_void_p)
+            place = resources.as_uri().encode()
+            self._component = create(_NAME, _CO_SIMULATION, token, place, byref(callbacks), False, False)
+        if not self._component:
+            raise ControllerFailed(f"gave no instance: {self.error() or 'it gave no message'}")
 
     def _transfers(self, verb: str, variables: Sequence[Any]) -> tuple[dict[str, Any], list[NativeCall]]:
         """One call for each type, and each variable's part of the values."""
@@ -160,23 +171,21 @@ class Fmu:
                 values = np.zeros(ends[-1], dtype)
                 views |= dict(zip((each.name for each in chosen), np.split(values, ends[:-1]), strict=True))
                 arguments = references.ctypes.data, len(references), values.ctypes.data, len(values)
-                calls.append(
-                    NativeCall(self._address(verb + name), (self._fmu.component, *arguments), _WARNING)
-                )
+                calls.append(NativeCall(self._address(verb + name), (self._component, *arguments), _WARNING))
         return views, calls
 
     def _address(self, name: str) -> int:
-        return address_of(exported(self._fmu.dll, f"fmi{self._version}{name}"))
+        return address_of(exported(self._library, f"fmi{self._version}{name}"))
 
     def initialise(self) -> None:
-        with self._blaming():
-            if self._version == "2":
-                self._fmu.setupExperiment()
-            self._fmu.enterInitializationMode()
-            for call in self._setters:
-                setter = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * len(call.arguments))
-                setter(call.address)(*call.arguments)  # An error here comes again at the first sample.
-            self._fmu.exitInitializationMode()
+        from_zero_with_no_end = False, c_double(0), c_double(0), False, c_double(0)
+        if self._version == "2":
+            self._call("SetupExperiment", *from_zero_with_no_end)
+        self._call("EnterInitializationMode", *from_zero_with_no_end)
+        for call in self._setters:
+            setter = CFUNCTYPE(c_int32, *[c_void_p] * len(call.arguments))
+            setter(call.address)(*call.arguments)  # An error here comes again at the first sample.
+        self._call("ExitInitializationMode")
 
     def _log(self, *facts: Any) -> None:
         *_, status, _, message = facts
@@ -191,12 +200,9 @@ class Fmu:
         return list(self._remarks)
 
     def terminate(self) -> None:
-        with self._blaming():
-            self._fmu.terminate()
+        self._call("Terminate")
 
-    @contextmanager
-    def _blaming(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise ControllerFailed(f"reported an error: {self.error() or one_line(str(error))}") from error
+    def _call(self, name: str, *arguments: Any) -> None:
+        name = f"fmi{self._version}{name}"
+        if exported(self._library, name)(c_void_p(self._component), *arguments) > _WARNING:
+            raise ControllerFailed(f"reported an error in {name}: {self.error() or 'it gave no message'}")

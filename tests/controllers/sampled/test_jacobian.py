@@ -13,6 +13,7 @@ from tests.support.platforms import needs_compiler
 
 INVERTER = runpy.run_path(str(EXAMPLE / "inverter.py"))["Inverter"]
 PERIOD_S, OMEGA, CHOKE_PU, P_PU = 100e-6, 120 * np.pi, 0.01 + 0.15j, 0.5
+H_S = 2.0  # not its default
 AXES = np.exp(2j * np.pi * np.arange(3) / 3)
 SCAN = """[[steps]]
 kind = "scan"
@@ -25,7 +26,7 @@ tones = 8
 
 def one_sample(z, v_set):
     """From (states, v, i) to (next states, order), per unit, in the frame that turns at the rated speed."""
-    own = INVERTER(Sbase=1.5, Vbase=1.5**0.5)
+    own = INVERTER(Sbase=1.5, Vbase=1.5**0.5, H=H_S)
     own.angle, own.speed, own.emf, own.q = z[:4]
     own.voltage, own.virtual_current, own.reference, v, i = z[4:].copy().view(complex)
     order = own.step((v / AXES).real, (i / AXES).real, 1, 1.5 * P_PU, v_set)["E"]
@@ -76,7 +77,7 @@ def test_each_interface_gives_the_jacobian_of_the_code(tmp_path):
     (tmp_path / "scan.toml").write_text(SCAN)
     found = {}
     for kind in ("library", "fmu", "fmu3", "python"):
-        device = str(device_file(tmp_path, kind))
+        device = str(device_file(tmp_path, kind, parameters={"H": H_S}))
         done = run_sequence(tmp_path / "scan.toml", bench="simulation", device=device, out=tmp_path / kind)
         (found[kind],) = done.result.responses.values()
     scan = found["library"]

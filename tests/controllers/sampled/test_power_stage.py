@@ -26,7 +26,8 @@ class Sine:
     def __init__(self, size=1.05):
         self.size = size
     def step(self, v, t, run, dc):
-        return {"e": self.size * np.cos(100 * np.pi * t + 0.2 - np.arange(3) * 2 * np.pi / 3), "run": run, "dc": dc}
+        e = self.size * np.cos(100 * np.pi * t + 0.2 - np.arange(3) * 2 * np.pi / 3)
+        return {"e": e, "run": run, "dc": dc}
 """
 
 
@@ -49,7 +50,7 @@ class Bench:
         self.sample_time_s, self.units = sample_time_s, len(shares)
 
     def run(self, blocks, circuit, p_pu=0.0):
-        """The last block's bus voltage, grid current and units' currents. Sample k is at time (k + 1) steps."""
+        """The last block's bus voltage, grid current and units' currents. Sample k is at k + 1 steps."""
         self.turn = np.exp(1j * OMEGA * STEP_S * np.arange(1, BLOCK + 1))
         for _ in range(blocks):
             self.shared.source[HISTORY : HISTORY + BLOCK] = self.turn
@@ -62,7 +63,7 @@ class Bench:
         return (self.run(blocks, circuit) / self.turn).mean(axis=1)
 
     def bridge_pu(self):
-        """The fundamental of a held order. The controller's time starts at its first sample after one step."""
+        """The fundamental of a held order. Its time starts at the first sample after one step."""
         period_s = self.sample_time_s
         start_s = np.ceil(STEP_S / period_s - 1e-9) * period_s
         late_s = start_s + (self.stage.delay_samples + 0.5) * period_s
