@@ -17,7 +17,7 @@ from controllers.sampled.memory import inlined, instruction
 
 # A group's weights for one column: each twice, for the real and the imaginary part.
 _LANES = 2 * GROUP
-_FREEDOMS = ["contract", "reassoc", "nsz"]
+_FREEDOMS = ("contract", "reassoc", "nsz")
 _LANES_BYTES = 8 * _LANES
 
 

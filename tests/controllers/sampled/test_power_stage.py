@@ -12,8 +12,10 @@ from analysis.rating import Rating
 from controllers.sampled.device import ControllerDevice, ControllerFile
 from controllers.sampled.exchange import HISTORY, Exchange
 from controllers.sampled.inspection import ControllerInspection
+from controllers.sampled.loop import run_loop
 from controllers.sampled.settings import ControllerTable, PowerStageTable
 from controllers.sampled.site import SampledSite
+from controllers.time_domain.fingerprint import fingerprint
 from controllers.time_domain.site import ARC_S, SiteCircuit
 
 STEP_S, OMEGA, BLOCK = 25e-6, 100 * np.pi, 4000
@@ -208,3 +210,8 @@ def test_a_source_of_power_charges_the_link_with_what_is_left(tmp_path):
     surplus_w = (0.3 - (bench.bridge_pu() * current_pu.conjugate()).real) * RATING.s_base_va
     time_s, _, volts, _ = bench.monitors.T
     assert np.polyfit(time_s, 0.5 * 0.5 * volts**2, 1)[0] == pytest.approx(surplus_w, rel=2e-3)
+
+
+def test_the_loop_can_be_cached():
+    """If not, every step would compile it again, and only be slow."""
+    assert fingerprint(run_loop.py_func)
