@@ -64,7 +64,7 @@ def failures_of(page):
 
 if __name__ == "__main__":
     pages = [Path(name).resolve() for name in sys.argv[1:]]
-    pages = pages or [*sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*.py"))]
+    pages = pages or [*sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/*.py"))]
     with ThreadPoolExecutor(2) as pool:
         failed = sum(pool.map(failures_of, pages))
     print(f"manual: {len(pages) - failed} passed, {failed} failed")

@@ -10,7 +10,7 @@ import harness
 from harness.cli.main import COMMANDS, gridbench
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def text(page):
@@ -25,13 +25,13 @@ def options_of(command):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_and_option_is_in_the_reference(name):
-    reference = text(ROOT / "docs/commands.md")
+    reference = text(ROOT / "docs/reference/commands.md")
     words = [name, *options_of(gridbench.get_command(None, name))]
     assert [word for word in words if not re.search(rf"`{word}[` ]", reference)] == []
 
 
 def test_each_public_name_loads_and_is_in_the_reference():
-    reference = text(ROOT / "docs/api.md")
+    reference = text(ROOT / "docs/reference/api.md")
     assert all(callable(getattr(harness, name)) for name in harness.__all__)
     assert [name for name in harness.__all__ if not re.search(rf"`{name}[`(]", reference)] == []
 
@@ -49,4 +49,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text(PAGES[0])] == []
+    links = [f"({page.relative_to(ROOT).as_posix()})" for page in PAGES[1:]]
+    assert [link for link in links if link not in text(PAGES[0])] == []

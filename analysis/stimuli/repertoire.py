@@ -22,7 +22,7 @@ class Repertoire:
     most_segments: int = 500
     most_tones: float = math.inf
     # What the user can do about a refusal.
-    remedy: str = "A driver says what it can play in its repertoire: see docs/drivers.md"
+    remedy: str = "A driver says what it can play in its repertoire: see docs/reference/drivers.md"
 
     def _lacks(self, played: Playable, f0_hz: float) -> str | None:
         """The first thing that it could not play, in words."""

@@ -1,6 +1,6 @@
 """The least and the most cycles that an instruction takes, by the Cortex-M4 Technical Reference Manual.
 
-Tables 3-1 and 3-2 and section 3.3.2 of ARM DDI 0439D give them. docs/pll-cycles.md lists each choice.
+Tables 3-1 and 3-2 and section 3.3.2 of ARM DDI 0439D give them. docs/methods/pll-cycles.md lists each choice.
 """
 
 from collections.abc import Iterator, Sequence

@@ -75,7 +75,7 @@ def _simple_tuner(s: Any, uq_v: float) -> None:
 
 @njit(cache=True)
 def _paper_tuner(s: Any, uq_v: float) -> None:
-    """Equations 5 to 16 as printed. What they leave open is listed in docs/pll-method.md."""
+    """Equations 5 to 16 as printed. What they leave open is listed in docs/methods/pll-method.md."""
     volts = s.peak_voltage_v / _PAPER_PEAK_V
     error, pi = uq_v / 50, s.kp * volts * uq_v + s.speed
     if abs(uq_v) >= 5:

@@ -1,4 +1,4 @@
-"""Two drivers of a lab's own, as bench.toml names them. docs/drivers.md explains each member."""
+"""Two drivers of a lab's own, as bench.toml names them. docs/reference/drivers.md explains each member."""
 
 import socket
 import threading

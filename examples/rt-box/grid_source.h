@@ -1,5 +1,5 @@
 /* The grid's voltage for an RT Box model, made from the Stimulus and Program blocks. See
-   docs/rt-box.md. */
+   docs/reference/rt-box.md. */
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-"""A Plexim RT Box whose model fills every role of a controller bench. See docs/rt-box.md."""
+"""A Plexim RT Box whose model fills every role of a controller bench. See docs/reference/rt-box.md."""
 
 import math
 import random

@@ -1,4 +1,4 @@
-"""The blocks that the user's PLECS model has, and what goes through them. See docs/rt-box.md."""
+"""The blocks that the user's PLECS model has, and what goes through them. See docs/reference/rt-box.md."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,7 +23,9 @@ _HEAD_WIDTH, _STAGE_WIDTH = 5, 14
 PROGRAM_WIDTH = _HEAD_WIDTH + _STAGE_WIDTH * PROGRAM_STAGES + _TONE_WIDTH * PROGRAM_TONES + 1
 
 REPERTOIRES = {
-    1: Repertoire(remedy="Add the Program block to the model, and set model_format = 2: see docs/rt-box.md"),
+    1: Repertoire(
+        remedy="Add the Program block to the model, and set model_format = 2: see docs/reference/rt-box.md"
+    ),
     2: Repertoire(
         programs=True,
         unbalance=True,

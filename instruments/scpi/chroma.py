@@ -1,4 +1,4 @@
-"""Chroma 61800 grid simulators. No command was checked against a manual: see docs/sources.md."""
+"""Chroma 61800 grid simulators. No command was checked against a manual: see docs/reference/sources.md."""
 
 from collections.abc import Callable
 from typing import ClassVar

@@ -1,4 +1,4 @@
-"""An RT Box that runs the model of docs/rt-box.md, behind its firmware's XML-RPC methods."""
+"""An RT Box that runs the model of docs/reference/rt-box.md, behind its firmware's XML-RPC methods."""
 
 import http.client
 import inspect
