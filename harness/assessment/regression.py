@@ -54,6 +54,8 @@ class Moved:
         if self.after is None:
             return f"{was}, and this run does not have it"
         text = f"{was}, and is {self.after}"
+        if self.change == "missing":
+            return f"{text}, which is too uncertain or in another unit" if self.after.is_number else text
         if not self.by:
             return text
         uncertainty, tolerance = (
@@ -108,8 +110,13 @@ def _moved(before: Tracked, after: Tracked | None, tolerances: Tolerances, same_
     # Both are held against today's limits.
     tolerance = tolerances.of(replace(before, at_least=after.at_least, at_most=after.at_most))
     change = _change(old, new, after, tolerance)
-    # An interval that has opened could hide any change.
-    if change == "same" and math.isfinite(old.high - old.low) and math.isinf(new.high - new.low):
+    # An interval that has opened proves nothing, so the value itself has to be as good as it was.
+    has_opened = math.isfinite(old.high - old.low) and math.isinf(new.high - new.low)
+    if (
+        change == "same"
+        and has_opened
+        and _change(old, Reading.around(new.value, 0), after, tolerance) == "worse"
+    ):
         change = "missing"
     lower, upper = sorted((old, new), key=lambda reading: reading.value)
     return Moved(before, after, change, finite(lower.high - lower.value + upper.value - upper.low), tolerance)

@@ -65,6 +65,10 @@ def test_an_event_that_no_longer_comes():
     before = value(0.1, 0.01, unit="s", worse="higher")
     assert change(before, replace(before, value=None, low=0.5, high=None)) == "worse"
     assert change(before, replace(before, value=None, low=0.0, high=None)) == "missing"
+    assert [change(before, replace(before, value=each, high=None)) for each in (0.11, 0.2)] == [
+        "same",
+        "missing",
+    ]
     assert change(before, replace(before, unit="ms")) == "missing"
 
 
