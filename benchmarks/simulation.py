@@ -53,7 +53,7 @@ def timed(*arguments, out, tree=ROOT):
 def outcome(out):
     """Every sample and every figure, without the time at which they were made."""
     result = json.loads((out / "result.json").read_bytes())
-    del result["digest"], result["checksum"], result["provenance"]["started"]
+    del result["digest"], result["checksum"], result["record"], result["provenance"]["started"]
     steps = RunFolder(out).steps()
     return result, [each.samples[:].tobytes() for step in steps for each in step.recordings()]
 

@@ -52,9 +52,9 @@ class _DiskCache(caching.NullCache):
         self._path = None
         with suppress(Exception):
             versions = sys.version, numba.__version__, version("llvmlite"), np.__version__
-            switches = {
-                name: value for name, value in sorted(os.environ.items()) if name.startswith("NUMBA_")
-            }
+            # joblib gives each worker a number of threads, which does not change the code.
+            names = {name for name in os.environ if name.startswith("NUMBA_")} - {"NUMBA_NUM_THREADS"}
+            switches = {name: os.environ[name] for name in sorted(names)}
             processor = target_context.codegen().magic_tuple()
             key = fingerprint((self._function, tuple(sig), self._options, versions, switches, processor))
             self._path = cache_folder() / f"{key}{_SUFFIX}"

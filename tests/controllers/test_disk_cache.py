@@ -92,6 +92,12 @@ def test_the_same_code_is_read_back_and_an_edit_is_compiled(load):
     assert [run(load(source)) for source in (SOURCE, SOURCE, edited, SOURCE, edited)] == [0, 1, 0, 1, 1]
 
 
+def test_a_worker_finds_what_its_runner_compiled(load, monkeypatch):
+    run(load())
+    monkeypatch.setenv("NUMBA_NUM_THREADS", str(numba.config.NUMBA_NUM_THREADS))
+    assert run(load())
+
+
 def test_the_order_of_an_argument_s_fields_counts(load):
     plain = SOURCE.replace(" + PAIR.first", "")
     assert not run(load(plain))

@@ -88,7 +88,7 @@ def verdicts(run):
 def repeatable(run):
     """All but the time at which it was made."""
     result = json.loads((run.folder.path / "result.json").read_bytes())
-    del result["digest"], result["checksum"], result["provenance"]["started"]
+    del result["digest"], result["checksum"], result["record"], result["provenance"]["started"]
     samples = [each.samples[:].tobytes() for step in run.folder.steps() for each in step.recordings()]
     report = [line for line in run.report.read_text(encoding="utf-8").splitlines() if "<img" in line]
     return result, samples, report
