@@ -63,6 +63,10 @@ def say(text, is_met):
     return is_met
 
 
+def bits(is_same):
+    return "The results are the same" if is_same else "The results DIFFER"
+
+
 def second_run(scratch):
     archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, capture_output=True, check=True)
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
@@ -98,7 +102,9 @@ def campaign(scratch):
     )
     both = timed(*run, "--jobs", 2, out=scratch / "both")
     is_same = outcome(scratch / "alone") == outcome(scratch / "both")
-    yield say(f"With two jobs: {both}, {alone.wall_s / both.wall_s:.2f} times quicker. Same bits", is_same)
+    yield say(
+        f"With two jobs: {both}, {alone.wall_s / both.wall_s:.2f} times quicker. {bits(is_same)}", is_same
+    )
 
     from distributed import Client, LocalCluster
 
@@ -110,17 +116,17 @@ def campaign(scratch):
         run_sequence(CAMPAIGN, bench="simulation", out=scratch / "dask", jobs=-1)
         tasks = cluster.scheduler.n_tasks
     is_same = outcome(scratch / "alone") == outcome(scratch / "dask")
-    yield say(f"On a Dask cluster on loopback, in {tasks} tasks: same bits", is_same and tasks > 1)
+    yield say(f"On a Dask cluster on loopback, in {tasks} tasks. {bits(is_same)}", is_same and tasks > 1)
 
 
 def mapped(scratch):
     run = write_toml(scratch / "map.toml", MAP), "--bench", "simulation", "--jobs"
     alone, both = (timed(*run, jobs, out=scratch / f"map-{jobs}") for jobs in (1, 2))
-    gain = alone.wall_s / both.wall_s
+    gain, is_same = alone.wall_s / both.wall_s, outcome(scratch / "map-1") == outcome(scratch / "map-2")
     yield say(
         f"{CAMPAIGN} at two points of a map: {alone}, and with two jobs {both}: {gain:.2f} times quicker "
-        "(at least 1.6). Same bits",
-        gain >= 1.6 and outcome(scratch / "map-1") == outcome(scratch / "map-2"),
+        f"(at least 1.6). {bits(is_same)}",
+        gain >= 1.6 and is_same,
     )
 
 
