@@ -1,9 +1,8 @@
 """A simulated bench's site for a user's controller, which is stepped in a child process."""
 
 from collections import deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -47,8 +46,8 @@ class ControllerSite:
         self._monitor_rows = self._steps_done = 0
 
     def __enter__(self) -> Self:
-        self._scratch = scratch_folder()
-        folder, device = Path(self._scratch.name), self.device
+        self._scratch = ExitStack()
+        folder, device = self._scratch.enter_context(scratch_folder()), self.device
         self._shared = shared = Exchange(folder, device, self.step_s)
         home = device.file.path.parent if device.file.path.is_file() else folder
         self._child = ChildProcess(home, device.table.timeout_s, lambda: shared.time_s)
@@ -70,7 +69,7 @@ class ControllerSite:
         finally:
             self._child.close()
             del self._child, self._shared  # Windows cannot delete a file that is mapped.
-            self._scratch.cleanup()
+            self._scratch.close()
 
     def restart(self) -> None:
         """As after a loss of power, it has forgotten its references."""

@@ -1,6 +1,7 @@
 """Loads a device file with `model = "controller"`. The controller is opened only in a child process."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -72,9 +73,14 @@ def describe_controller(file: ControllerFile) -> Description:
     return description
 
 
-def scratch_folder() -> tempfile.TemporaryDirectory[str]:
-    # Windows may hold a library for a moment after its process has gone.
-    return tempfile.TemporaryDirectory(prefix="gridbench-controller-", ignore_cleanup_errors=True)
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = tempfile.mkdtemp(prefix="gridbench-controller-")
+    try:
+        yield Path(folder)
+    finally:
+        # Windows may still hold a file. TemporaryDirectory can raise then, even if it is told not to.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -84,7 +90,7 @@ def _inspecting(file: ControllerFile, timeout_s: float) -> Iterator[ChildProcess
         closing(ChildProcess(file.path.parent, max(timeout_s, _LOADING_S))) as child,
     ):
         with _blaming(file):
-            child.create("controllers.sampled.inspection:ControllerInspection", file, Path(scratch))
+            child.create("controllers.sampled.inspection:ControllerInspection", file, scratch)
         yield child
 
 

@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -28,7 +27,7 @@ _POLL_S = 0.1
 _START_S = 300.0
 _EXIT_S = 1.0
 _PR_SET_PDEATHSIG = 1
-_LONGEST_LINE = 300
+_KEPT_BYTES = 300
 _WINDOWS_CRASHES = {
     0xC0000005: "an access violation",
     0xC0000094: "a division by zero",
@@ -46,7 +45,7 @@ class ChildProcess:
 
     def __init__(self, folder: Path, timeout_s: float, progress: Callable[[], object] = lambda: None) -> None:
         self._timeout_s, self._progress = timeout_s, progress
-        self._printed: deque[bytes] = deque(maxlen=1)
+        self._printed = b""
         self._link, theirs = connection.Pipe()
         started: Future[subprocess.Popen[bytes]] = Future()
         # Linux ends the child with the thread that started it. This one lasts as long as the child prints.
@@ -71,6 +70,7 @@ class ChildProcess:
         self._process.kill()
         self._process.wait()
         self._link.close()
+        self._keeper.join(_EXIT_S)
 
     def _ask(self, verb: str, name: str, arguments: tuple[Any, ...], timeout_s: float) -> Any:
         with suppress(OSError):  # The lack of an answer tells why.
@@ -105,7 +105,6 @@ class ChildProcess:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_S)
         self.close()
-        self._keeper.join(_EXIT_S)
         status = self._process.returncode
         if status < 0:
             how = f"crashed ({signal.strsignal(-status)})"
@@ -113,9 +112,8 @@ class ChildProcess:
             how = f"crashed ({_WINDOWS_CRASHES.get(status, hex(status))})"
         else:
             how = f"crashed (it ended its process with status {status})"
-        return how + "".join(
-            f", and last printed {line.decode(errors='replace')!r}" for line in self._printed
-        )
+        lines = self._printed.decode(errors="replace").strip().splitlines()
+        return f"{how}, and last printed {lines[-1].strip()!r}" if lines else how
 
     def _keep(self, handle: int, folder: Path, started: Future[subprocess.Popen[bytes]]) -> None:
         try:
@@ -127,7 +125,7 @@ class ChildProcess:
         assert process.stdout
         with process.stdout as output:
             while chunk := os.read(output.fileno(), 1 << 16):
-                self._printed.extend(line.strip()[:_LONGEST_LINE] for line in chunk.strip().splitlines()[-1:])
+                self._printed = (self._printed + chunk)[-_KEPT_BYTES:]
         process.wait()
 
 
