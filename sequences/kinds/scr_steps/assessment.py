@@ -186,9 +186,10 @@ def assess(evidence: Evidence[ScrStepsRequirement]) -> ScrFindings:
             doubts.append(other_impedance("the grid at the start", measured_pu, before_pu))
         doubts += clipped_at_full_scale(recording)
         is_last = recording is evidence.recordings[-1]
+        start_s = played.start_sample / recording.sample_rate_hz + labels.lead_s
         change = GridChange(
             one_cycle_dft(recording, rating, evidence.tolerances, rating.f0_hz),
-            played_dip(recording, rating, series.dip, played.start_sample / recording.sample_rate_hz),
+            played_dip(recording, rating, series.dip, start_s),
             before_pu if measured_pu is None else measured_pu,
             grid_impedance_pu(labels.scr, series.x_over_r),
             labels.set_up.witness(evidence.device_failure_cause if is_last else None),
