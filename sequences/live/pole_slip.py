@@ -8,6 +8,9 @@ from analysis.signals.frames import space_vector
 
 # A slip takes less than this.
 _KEPT_CYCLES = 300
+# Turns count from the first cycle kept, so it must not lie in a fault. This many more may be kept.
+_MOST_EXTRA_CYCLES = 3000
+_HEALTHY_PU = 0.8
 
 
 class SlipWatch:
@@ -32,7 +35,16 @@ class SlipWatch:
         new = [
             (space_vector(each) * frame).reshape(-1, self._cycle).mean(axis=1) for each in np.hsplit(whole, 2)
         ]
-        self._kept = np.hstack([self._kept[:, -_KEPT_CYCLES:], [*new, np.full_like(new[0], impedance_pu)]])
+        self._kept = np.hstack(
+            [self._kept[:, self._first_to_keep() :], [*new, np.full_like(new[0], impedance_pu)]]
+        )
         voltages, currents, impedances_pu = self._kept
         terminals = Terminals(voltages, currents, voltages - impedances_pu * currents, impedances_pu, lag=1)
         self.has_slipped |= bool(slips_among(terminals, self._q_pu)[0])
+
+    def _first_to_keep(self) -> int:
+        """The latest cycle that is old enough, and has a healthy voltage at the terminals and the source."""
+        voltages, currents, impedances_pu = self._kept[:, :-_KEPT_CYCLES]
+        levels_pu = np.minimum(abs(voltages), abs(voltages - impedances_pu * currents))
+        healthy = np.flatnonzero(levels_pu > _HEALTHY_PU)
+        return max(int(healthy.max(initial=0)), len(voltages) - _MOST_EXTRA_CYCLES)
