@@ -1,6 +1,7 @@
 """Standard output and error, whose reader may leave at any time without changing the exit status."""
 
 import errno
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -52,6 +53,8 @@ def _null_stream() -> TextIO:
 def outliving_their_readers() -> Iterator[None]:
     # A stream that was closed from the start is None. The null device then gets its descriptor.
     out, err = (stream or _null_stream() for stream in (sys.stdout, sys.stderr))
+    if isinstance(out, io.TextIOWrapper):
+        out.reconfigure(errors="backslashreplace")  # On Windows, a pipe cannot take every user's text.
     with (
         redirect_stdout(cast(TextIO, _Unheard(out))),
         redirect_stderr(cast(TextIO, _Unheard(err))),

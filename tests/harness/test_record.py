@@ -1,7 +1,9 @@
 """The record of a run: where its values come from, and that none is invented or lost."""
 
+import io
 import json
 import shutil
+from contextlib import redirect_stdout
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -105,3 +107,11 @@ def test_an_earlier_run_has_a_record_with_nothing_given(tmp_path, name):
     record = assess_run(RunFolder(Path(shutil.copytree(DATA / name, tmp_path / name)))).record
     assert not any(record.particulars.values())
     assert record.ended >= record.sittings[0].started
+
+
+def test_text_that_standard_output_cannot_take_changes_no_exit_status(cli):
+    bench = bench_file(equipment={"\N{GREEK SMALL LETTER MU}CT": {"due": "2001-01-01"}})
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding="ascii")) as out:
+        assert run_with(cli, "run", {}, "--dry-run", bench=bench).status == 0
+    out.flush()
+    assert b"\\u03bcCT ran out" in out.buffer.getvalue()
