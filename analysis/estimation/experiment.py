@@ -92,10 +92,10 @@ def _doubts(
     if (wander_rad := abs(np.angle(quarters[:, 0])).max()) > _WANDER_LIMIT_RAD:
         yield (
             f"the grid's frequency drifts, by {math.degrees(wander_rad):.0f} degrees of phase, and the "
-            "lowest tone has too few cycles to tell it from that"
+            "lowest tone has too few cycles to be separated from that drift: record for longer"
         )
     if np.count_nonzero((experiment.transient_cost > 10) & (experiment.relative_error > 0.01)) > 4:
-        yield "the transient has not settled: the recording is too short to tell it from the tones"
+        yield "the transient has not settled, and the recording is too short to separate it from the tones"
     tenths = np.array(
         [(part**2).sum(axis=1).mean() for part in np.array_split(modes.fit.residual[:, 2:], 10)]
     )

@@ -216,7 +216,10 @@ def combine(
     doubts += [*_drift_doubts(experiments, dispatches_pu), *phase_sums.doubts]
     condition, poorest_hz = max((solution.condition, tone_hz) for tone_hz, solution in solved.items())
     if condition > POOR_CONDITION:
-        doubts.append(f"the experiments are too alike: condition number {condition:.0f} at {poorest_hz:g} Hz")
+        doubts.append(
+            f"the experiments are too alike: condition number {condition:.0f} at {poorest_hz:g} Hz. "
+            "Excite the phase in one experiment and the magnitude in the other"
+        )
     aliased = Aliased(*np.max([experiment.aliased for experiment in experiments], axis=0).tolist())
     if aliased.matters:
         (doubts if aliased.voltage > _MOST_ALIASING else notes).append(

@@ -56,7 +56,7 @@ class DipShape(DipKeys):
         if (self.voltage_pu is None) == (self.phases_pu is None):
             raise ValueError("give one of voltage_pu and phases_pu")
         if self.phases_pu and (self.then or self.fault != "three-phase"):
-            raise ValueError("phases_pu goes with neither fault nor then: give voltage_pu")
+            raise ValueError("phases_pu cannot be used with the keys `fault` or `then`: give voltage_pu")
         if abs(abs(self.levels()[0]) - 1).max() < _LEAST_CHANGE_PU:
             raise ValueError(f"a dip or a swell has to move a phase by {_LEAST_CHANGE_PU:g} pu or more")
         return self
@@ -164,7 +164,7 @@ class DipRequirement(Requirement, DipShape, DipMethod):
             self.negative_lead_deg
             and not -180 <= self.negative_lead_deg[0] < self.negative_lead_deg[1] <= 180
         ):
-            raise ValueError("negative_lead_deg is the least and then the most, within 180 degrees")
+            raise ValueError("negative_lead_deg has to be [minimum, maximum], from -180 to 180 degrees")
         return self
 
     def demands(self) -> list[str]:
@@ -239,7 +239,7 @@ class ScrStepsRequirement(Requirement, ScrSeries):
     def demands(self) -> list[str]:
         lines = [
             f"SCR {', '.join(f'{scr:g}' for scr in self.scr_steps)}, for {self.hold_s:g} s each",
-            f"Each comes in at the end of {self.dip.described()}",
+            f"Each new impedance is switched in at the end of {self.dip.described()}",
             "No trip and no pole slip",
             f"P is back within {self.recovery_band_pu:g} pu in {self.longest_recovery_s:g} s",
         ]

@@ -18,7 +18,7 @@ def _as_range(given: Any) -> Any:
 
 def _in_order(span: tuple[float, float]) -> tuple[float, float]:
     if span[0] > span[1]:
-        raise ValueError("give the least and then the most")
+        raise ValueError("give the range as [minimum, maximum]")
     return span
 
 

@@ -133,7 +133,7 @@ def _corners_s(trace: FrequencyTrace, frequency_hz: Floats, share: float) -> Flo
     points = [0, len(time_s) - 1]
     while (apart_hz := distances_hz(points)).max() > near_hz:
         if len(points) > _MOST_CORNERS:
-            raise NoRamp("the frequency swings to and fro, with no clear ramp")
+            raise NoRamp("the frequency oscillates, with no clear ramp")
         points = sorted([*points, int(apart_hz.argmax())])
     for point in points[1:-1]:
         if distances_hz(fewer := [each for each in points if each != point]).max() <= near_hz:

@@ -186,7 +186,9 @@ class JumpRequirement(Requirement, JumpMethod):
         if self.return_s is None and (self.recovery_s or self.least_damping):
             raise ValueError("recovery_s and least_damping need return_s")
         if self.return_s and max(self.recovery_s or 0, self.observation_s) > self.return_s:
-            raise ValueError("return_s has to cover recovery_s, and four times each other limit of time")
+            raise ValueError(
+                "return_s has to be at least recovery_s, and at least 4 times every other time limit"
+            )
         if self.has_envelope and self.hold_s is None and self.band_start_hz is None:
             raise ValueError("give hold_s or band_start_hz, from which the envelope's band starts")
         return self

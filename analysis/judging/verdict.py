@@ -60,7 +60,7 @@ def decide(curve: MarginCurve) -> tuple[Verdict, str]:
     if most > MOST_WRONG_SIGN:
         return "inconclusive", (
             f"{wrong_sign} {least:.0%} to {most:.0%} of the band, which is too close to the limit of "
-            f"{MOST_WRONG_SIGN:.0%} to call"
+            f"{MOST_WRONG_SIGN:.0%} to decide"
         )
     if lowest_db[weakest] > 0:
         return "pass", f"at least {margin_db[worst]:.2f} dB over the envelope, which is closest {where}"

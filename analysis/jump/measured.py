@@ -171,7 +171,8 @@ class MeasuredJump:
             peak = "required" if requirement.rise_to == "peak" else "measured"
             rise = show_reading("rise_s", other.figures["rise_s"])
             sentences.append(
-                f"read to 90 % of the {peak} peak, the rise is {rise}, which gives {other.verdict}"
+                f"if the rise is measured to 90 % of the {peak} peak, it is {rise}, "
+                f"which gives {other.verdict}"
             )
         reason = "; ".join(sentences)
         edge_db = worst.least_margin_db if worst.margin_db > 0 else worst.greatest_margin_db

@@ -118,7 +118,9 @@ class MeasuredGrid:
         # A tone right on a series capacitor's pole has no impedance.
         kept = np.linalg.cond(scan.values) < 1e9
         if kept.mean() < 0.5:
-            raise InputError(f"{scan.name}: the admittance is singular, so it is that of no grid")
+            raise InputError(
+                f"{scan.name}: the admittance is singular, so it cannot be a grid's: check the file"
+            )
         # Its noise is judged by the misfit, which serves the impedance as well.
         self.scan = replace(
             scan, frequency_hz=scan.frequency_hz[kept], values=scan.values[kept], covariance=None

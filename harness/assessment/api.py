@@ -41,7 +41,9 @@ def analyze(
     for_waveforms = tones_hz is not None or channels != AS_IT_IS
     if whole := [path for path in paths if is_run(path, paths) or scan_format(path)]:
         if len(paths) > 1 or for_waveforms:
-            raise InputError(f"{whole[0]} is complete: give it alone, with no tones or channels")
+            raise InputError(
+                f"{whole[0]} already holds a whole scan or run: give it alone, with no tones or channels"
+            )
         if whole[0].is_dir():
             if rating or operating_point or impedance_in_data != "none" or tolerances.model_fields_set:
                 raise InputError(f"{whole[0]} is a run folder, which holds its own set-up: give only a code")

@@ -83,7 +83,7 @@ def read_source(
             return _from_run(path, step, near)
         path = scan_file(path)
     if step is not None:
-        raise InputError(f"--step picks a scan of a run folder, and {name} is none")
+        raise InputError(f"--step picks a scan of a run folder, and {name} is not a run folder")
     if path.suffix.lower() in (".toml", ".py") or str(name).lower() in builtin.names("devices"):
         return _from_model(name)
     scan = read(path)

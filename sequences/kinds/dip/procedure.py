@@ -58,7 +58,7 @@ class DipTest(Procedure[DipRequirement], DipKeys):
 
     def obstacles(self, plan: Plan, requirement: DipRequirement) -> Iterator[str]:
         if (needed_s := (requirement.recovery_s or 0) + LEAST_STAY_S) > self._after_s(requirement):
-            yield f"after_s has to be at least {needed_s:g} s, to see the power stay"
+            yield f"after_s has to be at least {needed_s:g} s, to show that the power stays recovered"
 
     def plan(self, facts: BenchFacts, requirement: DipRequirement | None) -> Plan:
         shape, after_s = self.shape(requirement), self._after_s(requirement)

@@ -40,7 +40,7 @@ def island_plot(island: MeasuredIsland, dispatch_pu: float | None) -> Plot:
     if dispatch_pu is not None:
         (least_pu, most_pu), f0_hz = limits.voltage_range_pu, island.rating.f0_hz
         voltage_panel += [
-            Limit(f"Not beyond, for more than {limits.excursion_s:g} s", y=least_pu),
+            Limit(f"May be passed for at most {limits.excursion_s:g} s", y=least_pu),
             Limit("", y=most_pu),
             before(*limits.voltage_before_pu, "Allowed before, and at the end"),
         ]

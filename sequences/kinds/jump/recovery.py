@@ -65,7 +65,7 @@ class ReturnFindings(Findings):
         if measured.return_s < (requirement.return_s or 0):
             doubts.append(f"the jump back came after {measured.return_s:g} s, not {requirement.return_s:g} s")
         if measured.jump.size / requirement.jump < _LEAST_JUMP_SHARE:
-            doubts.append(f"a jump of {measured.jump} does not stand for the code's {requirement.jump:+g}")
+            doubts.append(f"a jump of {measured.jump} cannot replace the code's {requirement.jump:+g}")
         if self.impedance_pu is None:
             doubts.append("the impedance between source and device is not known: give that impedance")
         elif not impedance_matches(self.impedance_pu, requirement.impedance_pu):

@@ -42,7 +42,9 @@ class RampTest(Procedure[RampRequirement]):
     def profile(self, requirement: RampRequirement | None) -> RampProfile:
         given = self.model_dump(include=set(RampProfile.model_fields), exclude_none=True)
         if requirement and given:
-            raise InputError(f"the code sets {', '.join(given)}: leave out that, or the code")
+            raise InputError(
+                f"the code sets {', '.join(given)}: remove these keys from the step, or remove `code`"
+            )
         try:
             return requirement or RampProfile(**given)
         except ValidationError as error:

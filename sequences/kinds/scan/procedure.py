@@ -115,7 +115,9 @@ class Scan(Procedure[JumpRequirement]):
                 "and sample rate allow"
             )
         for tone_hz in tones_hz[abs(tones_hz - f0_hz * np.maximum(np.round(tones_hz / f0_hz), 1)) < 0.5]:
-            raise InputError(f"a tone at {tone_hz:g} Hz is on a multiple of f0, where the mains' lines are")
+            raise InputError(
+                f"a tone at {tone_hz:g} Hz is on a multiple of f0, like the grid's harmonics: move it"
+            )
         if self.mode != "stepped" and (common_period_s(tones_hz) or np.inf) > LONGEST_PERIOD_S:
             raise InputError(
                 f"tones_hz have no common period within {LONGEST_PERIOD_S:g} s: round them, or use "

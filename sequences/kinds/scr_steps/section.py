@@ -175,8 +175,8 @@ def beside_nyquist(
             "warning",
         )
     yield Text(
-        "Nyquist speaks of small disturbances at the scan's operating point. It sees neither the current "
-        "limit nor the fault, nor the larger angle and the lower voltage of a weak grid. So a device can "
+        "The Nyquist criterion holds for small disturbances at the scan's operating point. It leaves out the "
+        "current limit, the fault, and the larger angle and lower voltage of a weak grid. So a device can "
         "fail on a grid that Nyquist calls stable. The prediction is never a verdict.",
         "note",
     )

@@ -123,7 +123,7 @@ def test_noise_that_lifts_the_peak_over_its_limit_makes_no_pass():
 
 def test_the_other_reading_of_the_rise_is_told_and_can_be_chosen():
     recording = recorded(prescribed(first_order(0.6, 0.015)))
-    assert "of the required peak, the rise is 5.5 ms, which gives pass" in judge(recording).reason
+    assert "of the required peak, it is 5.5 ms, which gives pass" in judge(recording).reason
     assert judge(recording, AT_TERMINALS.model_copy(update={"rise_to": "required"})).verdict == "pass"
 
 
