@@ -28,6 +28,8 @@ class Moved:
     # Of both runs together, in the direction of the change.
     uncertainty: float | None = None
     tolerance: float | None = None
+    # Why two numbers are not compared.
+    obstacle: str = ""
 
     @property
     def difference(self) -> float | None:
@@ -55,7 +57,7 @@ class Moved:
             return f"{was}, and this run does not have it"
         text = f"{was}, and is {self.after}"
         if self.change == "missing":
-            return f"{text}, which is too uncertain or in another unit" if self.after.is_number else text
+            return f"{text}, but {self.obstacle}" if self.obstacle else text
         if not self.by:
             return text
         uncertainty, tolerance = (
@@ -98,26 +100,33 @@ def _change(old: Reading, new: Reading, value: Tracked, tolerance: float) -> Cha
     return "worse" if value.worse in ("either", "lower" if fell else "higher") else "better"
 
 
+def _is_hidden_by_open_end(old: Reading, new: Reading, value: Tracked, tolerance: float) -> bool:
+    """An open interval proves nothing, so the value itself has to be as good as it was."""
+    if math.isinf(old.high - old.low):
+        old = Reading(old.value, *(end if math.isfinite(end) else old.value for end in (old.low, old.high)))
+    elif math.isinf(new.high - new.low):
+        new = Reading.around(new.value, 0)
+    return _change(old, new, value, tolerance) == "worse"
+
+
 def _moved(before: Tracked, after: Tracked | None, tolerances: Tolerances, same_sensors: bool) -> Moved:
     if after and not (before.is_number and after.is_number):
         if after.verdict == "fail" and before.verdict != "fail":
             return Moved(before, after, "worse")
         is_lost = before.is_number or (after.verdict == "inconclusive" and before.verdict != "inconclusive")
         return Moved(before, after, "missing" if is_lost else "same")
-    if after is None or after.unit != before.unit:
+    if after is None:
         return Moved(before, after, "missing")
+    if after.unit != before.unit:
+        return Moved(before, after, "missing", obstacle="its unit has changed")
     old, new = before.reading(same_sensors), after.reading(same_sensors)
     # Both are held against today's limits.
     tolerance = tolerances.of(replace(before, at_least=after.at_least, at_most=after.at_most))
     change = _change(old, new, after, tolerance)
-    # An interval that has opened proves nothing, so the value itself has to be as good as it was.
-    has_opened = math.isfinite(old.high - old.low) and math.isinf(new.high - new.low)
-    if (
-        change == "same"
-        and has_opened
-        and _change(old, Reading.around(new.value, 0), after, tolerance) == "worse"
-    ):
-        change = "missing"
+    if change != "worse" and _change(old, new, before, tolerances.of(before)) == "worse":
+        return Moved(before, after, "missing", obstacle="its limits have changed")
+    if change == "same" and _is_hidden_by_open_end(old, new, after, tolerance):
+        return Moved(before, after, "missing", obstacle="its uncertainty has no bound")
     lower, upper = sorted((old, new), key=lambda reading: reading.value)
     return Moved(before, after, change, finite(lower.high - lower.value + upper.value - upper.low), tolerance)
 
@@ -158,7 +167,8 @@ class AgainstBaseline:
 
     @property
     def summary(self) -> str:
-        counts = f"{len(self.where('worse'))} of {len(self.moves)} values have worsened"
+        worse = len(self.where("worse"))
+        counts = f"{worse} of {len(self.moves)} values {'has' if worse == 1 else 'have'} worsened"
         counts += f", and {lost} could not be compared" if (lost := len(self.where("missing"))) else ""
         counts += f". The baseline lacks {len(self.added)} of this run's values" if self.added else ""
         if not self.same_sensors:

@@ -211,3 +211,24 @@ def test_an_earlier_run_is_a_baseline(cli, name):
     shutil.copy(DATA / "run-v2/inputs/2-steps.py", inputs / "steps.py")
     ran = cli("run", inputs / "sequence.toml", "--bench", inputs / "bench.toml", "--baseline", old, "--json")
     assert json.loads(ran.out)["baseline"]["verdict"] == "pass", ran.out
+
+
+@pytest.mark.parametrize("limits", [{"at_most": 500}, {"at_least": 0}, {"at_least": 12, "at_most": 16}])
+def test_other_limits_hide_no_loss(limits):
+    before = value(10, at_most=20)
+    (finding,) = compared([before], [value(14, **limits)]).findings
+    assert finding == "Not compared: step: X was 10 A, and is 14 A, but its limits have changed."
+    assert change(before, value(10, **limits)) == "same"
+
+
+def test_a_baseline_s_open_interval_hides_no_loss():
+    def settling(time_s):
+        return replace(value(time_s, 0.002, unit="s", worse="higher"), high=None)
+
+    assert [change(settling(0.32), settling(each)) for each in (0.2, 0.325, 0.5)] == [
+        "same",
+        "same",
+        "missing",
+    ]
+    never = replace(settling(0.6), value=None)
+    assert (change(settling(0.32), never), change(never, never)) == ("missing", "same")
