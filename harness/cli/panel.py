@@ -98,7 +98,7 @@ def panel_of(status: RunStatus, how_to_stop: str) -> Panel:
         parts.append(Text(warning, "bold white on red"))
     if not status.shut_down:
         parts.append(Text(how_to_stop, "bold"))
-    title = Text(printable(status.title) + " (VIRTUAL bench)" * status.virtual)
+    title = Text("VIRTUAL bench: " * status.virtual + printable(status.title))
     return Panel(Group(*parts), title=title, title_align="left")
 
 

@@ -2,13 +2,15 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
 
 from analysis.errors import InputError
+from harness.assessment.regression import WORDS
 from harness.cli.output import finish, json_option
 from harness.cli.panel import printable
 from harness.cli.screen import REFRESH_S, showing
@@ -34,16 +36,17 @@ def command(run: Path, as_json: bool) -> None:
     with showing(Console(stderr=True), how_to_stop) as show:
         _follow(folder, show)
     is_off = folder.was_shut_down()
-    verdict = _verdict(folder)
+    result = json.loads((folder.path / RESULT).read_bytes()) if _has_result(folder) else {}
     lines = [f"Fault: {printable(fault)}" for fault in folder.faults()]
     if is_off:
         lines.append("The run has ended, and its shutdown was confirmed.")
     else:
         lines.append("The run has ended with no confirmed shutdown, so the bench may be live.")
         lines.append("To switch it off, run `gridbench bench safe`.")
-    if verdict:
-        lines.append(f"{verdict.upper()}. Report: {folder.path / REPORT}")
-    payload = {"folder": folder.path, "was_shut_down": is_off, "faults": folder.faults(), "verdict": verdict}
+    if result:
+        lines += map(printable, _conclusion(result, folder.path / REPORT))
+    payload = {"folder": folder.path, "was_shut_down": is_off, "faults": folder.faults()}
+    payload |= {key: result.get(key) for key in ("verdict", "baseline")}
     finish(payload, as_json, *lines, verdict=None if is_off else "unsafe")
 
 
@@ -75,5 +78,11 @@ def _has_result(folder: RunFolder) -> bool:
     return bool(seal and seal.is_intact and seal.run_digest == folder.digest())
 
 
-def _verdict(folder: RunFolder) -> str | None:
-    return json.loads((folder.path / RESULT).read_bytes())["verdict"] if _has_result(folder) else None
+def _conclusion(result: Mapping[str, Any], report: Path) -> list[str]:
+    """The verdict, and what has to stand beside it."""
+    against, record = result.get("baseline") or {}, result.get("record") or {}
+    verdict = result["verdict"] or "not judged"
+    headline = result.get("headline", verdict).replace(verdict, verdict.upper(), 1)
+    headline += f", {WORDS[against['verdict']]}" if against else ""
+    headline += " on a virtual bench" * result["virtual"]
+    return [*record.get("remarks", ()), *against.get("findings", ()), f"{headline}. Report: {report}"]

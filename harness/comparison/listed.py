@@ -38,6 +38,8 @@ class Listed:
     firmware_before: str = ""
     qualification: str = ""
     details: tuple[str, ...] = ()
+    # About the record. They are shown however many details there are.
+    warnings: tuple[str, ...] = ()
     values: tuple[Tracked, ...] = ()
     regressed: frozenset[Key] = field(default_factory=frozenset)
     has_report: bool = False
@@ -52,7 +54,7 @@ class Listed:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **{key: getattr(self, key) for key in ("folder", "outcome", "test", "details")},
+            **{key: getattr(self, key) for key in ("folder", "outcome", "test", "details", "warnings")},
             "started": self.started and self.started.isoformat(),
             "firmware": self.firmware or None,
             "firmware_changed": bool(self.firmware_before),
@@ -84,8 +86,10 @@ def _read(path: Path, name: str) -> Listed:
         return replace(listed, details=(f"It has no {RESULT}: it is still running, or was cut off.",))
     except InputError as error:
         return replace(listed, outcome="damaged", details=(str(error),))
-    except _DAMAGE as error:
-        return replace(listed, outcome="damaged", details=(f"It cannot be read: {error!r:.200}",))
+    except _DAMAGE:
+        advice = f"{RESULT} cannot be read: `gridbench report` writes it afresh"
+        problem = advice if listed.provenance else f"{MANIFEST} cannot be read"
+        return replace(listed, outcome="damaged", details=(problem,))
 
 
 def _moment(text: str) -> datetime:
@@ -121,9 +125,8 @@ def _with_result(listed: Listed, manifest: Manifest, result: Mapping[str, Any]) 
         outcome=outcome_of(result),
         firmware=str(record.get("firmware") or listed.firmware),
         qualification=str(result.get("headline", "")).partition(" (")[2].removesuffix(")"),
-        details=tuple(
-            map(str, [*result["faults"], *against.get("findings", ()), *record.get("remarks", ()), *unmet])
-        ),
+        details=tuple(map(str, [*result["faults"], *against.get("findings", ()), *unmet])),
+        warnings=tuple(map(str, record.get("remarks", ()))),
         values=values,
         regressed=frozenset(
             (each["step"], each["name"]) for each in against.get("values", ()) if each["change"] == "worse"

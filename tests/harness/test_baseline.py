@@ -232,3 +232,17 @@ def test_a_baseline_s_open_interval_hides_no_loss():
     ]
     never = replace(settling(0.6), value=None)
     assert (change(settling(0.32), never), change(never, never)) == ("missing", "same")
+
+
+def test_a_regression_and_a_lapsed_calibration_stand_wherever_the_verdict_does(cli):
+    bench, names = bench_file(equipment={"CT": {"due": "2020-01-31"}}), "abcd"
+    run_with(cli, "runs/old", dict.fromkeys(names, 10), bench=bench)
+    run_with(cli, "runs/new", dict.fromkeys(names, 5), "--baseline", "runs/old", bench=bench)
+    shutil.move("runs/old", "old")
+    watched = cli("watch", "runs/new").out
+    assert "PASS, REGRESSION on a virtual bench" in watched
+    cli("report", "old", "runs/new", "--out", "both.html")
+    cli("index", "runs")
+    for text in (watched, read("both.html"), read("runs/index.html")):
+        assert "The calibration of CT ran out on 2020-01-31." in text
+        assert "regression" in text.lower()

@@ -77,3 +77,9 @@ def test_another_page_is_not_overwritten(cli):
     assert outcomes(cli) == outcomes(cli) == {}
     Path("runs/index.html").write_text("mine", encoding="utf-8")
     assert (cli("index").status, read("runs/index.html")) == (2, "mine")
+
+
+def test_a_result_that_was_cut_short_says_what_to_do(cli):
+    Path(shutil.copytree(DATA / "run-v2", "runs/cut"), "result.json").write_text('{"a', encoding="utf-8")
+    (run,) = cli("index", "--json").json["runs"]
+    assert run["details"] == ["result.json cannot be read: `gridbench report` writes it afresh"]

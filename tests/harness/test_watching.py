@@ -142,3 +142,7 @@ def test_a_run_whose_process_has_gone_is_not_shown_as_off(cli, monkeypatch):
     ended = cli("watch", run)
     assert (ended.status, "may be live" in ended.out, "PASS" in ended.out) == (4, True, False)
     assert "no run is going on" in cli("watch", "runs").err
+
+
+def test_a_long_title_does_not_push_out_that_the_bench_is_virtual():
+    assert "VIRTUAL" in text_of(RunStatus(title="long " * 50, virtual=True))

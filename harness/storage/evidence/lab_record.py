@@ -28,7 +28,8 @@ def _text(given: Any) -> str:
     for character in text:
         if character not in "\n\t" and unicodedata.category(character) in ("Cc", "Cs"):
             raise ValueError(
-                f"it holds {character!r}, which cannot be printed. Put a backslash in single quotes"
+                f"it holds {character!r}, which cannot be printed. Take it out. In a TOML file, text with "
+                "a backslash needs single quotes"
             )
     return text
 
