@@ -3,23 +3,21 @@
 import numpy as np
 import pytest
 
-from analysis.signals.frames import three_phases
 from controllers.linear.small_signal import dispatch
 from controllers.models.storage import STORAGE
 from controllers.time_domain.simulation import ModelConverter
-from sequences.live.pole_slip import SlipWatch
 
 STEP_S = 1 / 12_000
 CYCLE = 200
 
 
-def played(source, p_pu, scr, cycles=240, **parameters):
+def played(source, p_pu, scr, **parameters):
     """From rest. `source(time_s, turn)` is the source over its voltage at rest. Gives v and i, by cycles."""
     grid_pu = (1 + 6j) / abs(1 + 6j) / scr
     point = dispatch(STORAGE.with_parameters(**parameters), 1.0, p_pu, 0.3 * p_pu * (scr < 2))
     converter = ModelConverter(point.model, STEP_S)
     converter.start_at(point, grid_pu)
-    time_s = np.arange(cycles * CYCLE) * STEP_S
+    time_s = np.arange(240 * CYCLE) * STEP_S
     turn = np.exp(2j * np.pi * 60 * time_s)
     size_pu = abs(point.voltage_pu - grid_pu * point.current_pu)
     return (each.reshape(-1, CYCLE) for each in converter.advance(size_pu * source(time_s, turn), grid_pu))
@@ -55,14 +53,3 @@ def test_it_keeps_its_limit_and_its_step_at_full_power(event, scr):
     time_s = np.arange(voltage.size).reshape(voltage.shape) * STEP_S
     angle_rad = np.unwrap(np.angle((voltage * np.exp(-2j * np.pi * 60 * time_s)).mean(axis=1)))
     assert abs(angle_rad[-1]) < np.pi
-
-
-@pytest.mark.parametrize("start_cycles", [30.0, 30.3, 30.6])
-def test_the_live_watch_sees_no_slip_as_it_forgets_a_fault_on_a_weak_grid(start_cycles):
-    def fault(time_s, turn):
-        return turn * (abs(60 * time_s - start_cycles - 2) > 2)
-
-    watch = SlipWatch(60.0, 1 / STEP_S, 0.3)
-    for voltage, current in zip(*played(fault, 1.0, 1.2, cycles=360), strict=True):
-        watch.see(np.hstack([three_phases(voltage), three_phases(current)]), (1 + 6j) / abs(1 + 6j) / 1.2)
-    assert not watch.has_slipped

@@ -83,3 +83,13 @@ def test_a_wrong_device_fails_its_own_check(tmp_path, monkeypatch, device, kind,
         each for each in result.checks if each.verdict == "fail" and each.element != "stays connected"
     )
     assert failing in f"{failed.label} {failed.reason}"
+
+
+def test_a_four_cycle_fault_on_a_weak_grid_is_timed_right_and_is_no_slip(tmp_path, monkeypatch):
+    """The fault does not last whole blocks, and the hold outlasts the slip watch's memory of it."""
+    monkeypatch.setattr(writing, "write_report", lambda result, path: None)
+    fault = {"fault": "three-phase", "voltage_pu": 0.0, "duration_s": 0.066667}
+    table = {"steps": [{"kind": "scr-steps", "p_pu": 1.0, "scr": 3.0, "scr_steps": [1.5, 1.2]} | fault]}
+    sequence = sequence_from(table, tmp_path / "weak.toml")
+    (step,) = execute(sequence, load_bench("virtual-campaign"), tmp_path / "run", print).result.steps
+    assert (step.record.device_failure, list(step.findings.doubts)) == (None, [])
