@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from analysis.errors import InputError
 from analysis.rating import Rating
@@ -25,7 +26,7 @@ _MOST_BYTES = 1_000_000_000
 
 class ControllerDeviceFile(Settings):
     description: str = ""
-    model: str
+    model: Literal["controller"]
     rating: Rating
     power_stage: PowerStageTable
     controller: ControllerTable
@@ -35,7 +36,7 @@ class ControllerDeviceFile(Settings):
 def is_controller_file(path: Path) -> bool:
     table = {} if path.suffix.lower() == ".py" else toml_file.read_table(path)
     named = {toml_file.plain_name(key): value for key, value in table.items()}
-    return toml_file.plain_name(named.get("model")) == "controller"
+    return "controller" in named or toml_file.plain_name(named.get("model")) == "controller"
 
 
 def load_controller(path: Path) -> ControllerDevice:

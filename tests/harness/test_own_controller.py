@@ -231,6 +231,12 @@ def test_what_a_library_cannot_take_gets_one_line(tmp_path, kind, changes, told)
     assert re.search(told, refusal(device_file(tmp_path, kind, **changes)))
 
 
+def test_a_misspelt_model_is_named(tmp_path):
+    path = device_file(tmp_path, "python")
+    path.write_text(path.read_text().replace('"controller"', '"controler"'))
+    assert "Did you mean controller?" in refusal(path)
+
+
 def pe_header(machine):
     return b"MZ".ljust(60, b"\0") + struct.pack("<I", 64) + b"PE\0\0" + struct.pack("<H", machine)
 
