@@ -30,6 +30,7 @@ from harness.files.options import UNSTATED, TableOptions
 from harness.files.scans import PLAUSIBLE_PU, read_scan
 from harness.stability import FORMAT_VERSION
 from harness.stability.scan_source import ScanSource, merged, read_source
+from harness.storage.evidence.lab_record import calibration_remarks
 from harness.storage.evidence.manifest import NOT_NAMED, Provenance
 from harness.storage.json_text import CONVENTIONS
 
@@ -98,9 +99,17 @@ class NyquistStudy:
     @property
     def remarks(self) -> list[str]:
         """What a reader of the verdict must also know."""
-        if self.result is self._for_all_sensors:
-            return []
-        return ["it is unstable as scanned, but so narrowly that ordinary sensors' errors could change that"]
+        remarks = [
+            remark.removesuffix(".")
+            for origin in self.origins
+            for day in [origin.started.partition("T")[0]]
+            for remark in calibration_remarks(origin.record.equipment, day, day)
+        ]
+        if self.result is not self._for_all_sensors:
+            remarks.append(
+                "it is unstable as scanned, but so narrowly that ordinary sensors' errors could change that"
+            )
+        return list(dict.fromkeys(remarks))
 
     @property
     def stable(self) -> bool | None:

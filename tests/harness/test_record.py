@@ -59,6 +59,15 @@ def test_a_calibration_that_has_run_out_shows_in_the_dry_run_and_beside_the_verd
     assert "and the record says 9.9." in ran.out
 
 
+def test_a_stability_study_repeats_that_the_scan_s_calibration_had_run_out(cli):
+    bench = bench_file(equipment={"CT": {"due": "2020-01-31"}})
+    Path("scan.toml").write_text('[[steps]]\nkind = "scan"\nmode = "fixed"\n', encoding="utf-8")
+    cli("run", "scan.toml", "--bench", bench, "--out", "scanned")
+    studied = cli("nyquist", "scanned", "--scr", "3", "--out", "study")
+    for text in (studied.out, read("study/report.html")):
+        assert "The calibration of CT ran out on 2020-01-31" in text
+
+
 def test_a_run_is_resumed_by_another_operator_with_another_bench_text(cli):
     bench = bench_file(like="virtual", record={"report_number": "R-1"})
     given = "--record", "operator=Ada", "--record", "customer=Acme", "--record", "ambient=23 C"
