@@ -42,9 +42,11 @@ class Figure:
     unit: str
     # Which change from a baseline is a regression. A figure that a check judges follows its limits instead.
     worse: Worse = "either"
+    # What a check says in place of the interval, if that leaves it inconclusive.
+    if_undecided: str = ""
 
     def __post_init__(self) -> None:
-        _require_all([self.title, self.unit], str, "a Figure's title and unit")
+        _require_all([self.title, self.unit, self.if_undecided], str, "a Figure's title and unit")
         _require_all([self.reading], Reading, "a Figure's reading")
         if self.worse not in get_args(Worse):
             raise ValueError(
@@ -104,7 +106,8 @@ class Evidence(Generic[AnyRequirement]):
         if verdict == "pass" and (reading.low == math.inf or reading.high == -math.inf):
             verdict = "inconclusive"  # No measurement gives that, but a division by zero does.
         if verdict == "inconclusive":
-            reason += f": its interval is {figure.shown(reading.low)} to {figure.shown(reading.high)}"
+            interval = f"its interval is {figure.shown(reading.low)} to {figure.shown(reading.high)}"
+            reason += f": {figure.if_undecided or interval}"
         return Check(
             self.code.name if self.code else self.name,
             figure.title,

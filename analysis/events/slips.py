@@ -11,6 +11,7 @@ import numpy as np
 
 from analysis.arrays import Complexes, Floats
 from analysis.events.cycles import PhasorTrack, positive
+from analysis.events.hidden_slips import is_hidden_by_dip, is_hidden_by_limit
 from analysis.events.timing import spells
 from analysis.reading import Reading
 
@@ -24,7 +25,6 @@ SWELL_PU = 1.05
 _FIRM_SOURCE_PU = 0.5
 # A slip absorbs clearly more than the dispatch does.
 BEYOND_DISPATCH_PU = 0.3
-_LATCHED_PU, _LATCHED_CYCLES, _LATCHED_TURN_RAD = 1.1, 12, np.radians(100)
 
 
 class SlipSigns(NamedTuple):
@@ -51,6 +51,13 @@ class Terminals(NamedTuple):
     impedances_pu: complex | Complexes
     lag: int
 
+    @property
+    def currents_against_source(self) -> Complexes:
+        """Where the source is dead, it is taken to run on evenly."""
+        live = np.flatnonzero(abs(self.sources) > LEAST_SOURCE_PU)
+        source_rad = np.interp(np.arange(len(self.sources)), live, np.unwrap(np.angle(self.sources[live])))
+        return np.asarray(self.currents * np.exp(-1j * source_rad))
+
 
 def pole_slips(
     cycles: PhasorTrack, impedance_pu: complex | Complexes, from_s: float, until_s: float = np.inf
@@ -63,21 +70,30 @@ def pole_slips(
     if not (abs(terminals.sources) > LEAST_SOURCE_PU).any():
         return Reading(0.0, 0.0, np.inf)
     counts = (cycles.time_s >= from_s) & (cycles.time_s <= until_s)
-    sure, possible = slips_among(terminals, float(cycles.q.value[0]), counts)
-    return Reading(float(len(sure)), float(len(sure)), float(max(len(sure), len(possible))))
+    q_pu = float(cycles.q.value[0])
+    sure, possible = slips_among(terminals, q_pu, counts)
+    most = max(len(sure), len(possible), _may_hide_one(terminals, q_pu, counts))
+    return Reading(float(len(sure)), float(len(sure)), float(most))
+
+
+def _may_hide_one(terminals: Terminals, q_pu: float, counts: np.ndarray) -> bool:
+    currents, is_firm = terminals.currents_against_source, abs(terminals.sources) > _FIRM_SOURCE_PU
+    return is_hidden_by_dip(currents, counts & ~is_firm, terminals.lag) or is_hidden_by_limit(
+        np.where(counts & is_firm, currents, 0),
+        np.abs(terminals.voltages),
+        BEYOND_DISPATCH_PU - q_pu,
+        terminals.lag,
+    )
 
 
 def slips_among(
     terminals: Terminals, q_pu: float, counts: np.ndarray | bool = True
 ) -> tuple[list[int], list[int]]:
     """The indices of those that are sure, and of those that are possible. `q_pu` is the dispatch's."""
-    voltages, currents, sources, impedances_pu, lag = terminals
-    live = np.flatnonzero(abs(sources) > LEAST_SOURCE_PU)
-    if not len(live):
+    voltages, _, sources, impedances_pu, lag = terminals
+    if not (abs(sources) > LEAST_SOURCE_PU).any():
         return [], []
-    # Where the source is dead, it is taken to run on evenly.
-    source_rad = np.interp(np.arange(len(sources)), live, np.unwrap(np.angle(sources[live])))
-    currents = currents * np.exp(-1j * source_rad)
+    currents = terminals.currents_against_source
     reach_pu = np.abs(impedances_pu) + DEVICE_REACTANCE_PU
     # An error in the impedance can make the source look high, but a slip lowers the terminals.
     counts = counts & ~((abs(sources) > SWELL_PU) & (abs(voltages) > 1))
@@ -87,21 +103,10 @@ def slips_among(
         _reversals(scaled, signs, BEYOND_DISPATCH_PU - q_pu, lag) for signs in (SURE, _POSSIBLE)
     )
     # Only past 180 degrees can the drop across both reactances outweigh the source, however quick the slip.
-    turned = _half_turns(np.where(counts, abs(sources) + 1j * reach_pu * currents, 1), abs(currents))
+    turned = _half_turns(np.where(counts, abs(sources) + 1j * reach_pu * currents, 1), np.abs(currents))
     if len(turned) > 1 or (turned and abs(sources[turned[0]]) > _FIRM_SOURCE_PU):
         sure = max(sure, turned, key=len)
-    latched = _latched_turns(np.where(counts & (abs(sources) > _FIRM_SOURCE_PU), currents, 0), lag)
-    return sure, max(possible, turned, latched, key=len)
-
-
-def _latched_turns(currents: Complexes, lag: int) -> list[int]:
-    """A current that is stuck in its limit tells nothing of the angle behind it, except by drifting round."""
-    return [
-        spell.start
-        for spell in spells(abs(currents) > _LATCHED_PU)
-        if spell.stop - spell.start > _LATCHED_CYCLES * lag
-        and np.ptp(np.unwrap(np.angle(currents[spell]))) > _LATCHED_TURN_RAD
-    ]
+    return sure, max(possible, turned, key=len)
 
 
 def _reversals(currents: Complexes, signs: SlipSigns, dispatched_pu: float, lag: int) -> list[int]:

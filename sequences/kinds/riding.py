@@ -11,6 +11,7 @@ from analysis.events.dip_limits import DipShape
 from analysis.events.ride_through import RideThrough, Witness
 from analysis.judging.checks import Check
 from analysis.jump.criteria import show_impedance
+from analysis.reading import Reading
 from instruments.errors import FailureCause
 from instruments.limits import EventLimits, Limits
 from instruments.roles import Instrument
@@ -74,11 +75,20 @@ def other_impedance(name: str, found_pu: complex, wanted_pu: complex) -> str:
     return f"{name} was {show_impedance(found_pu)} in place of {show_impedance(wanted_pu)}"
 
 
+def slips_figure(slips: Reading) -> Figure:
+    why = (
+        "the recording cannot rule out a slip. A current limit or a deep dip hid the device's angle, or too "
+        "little was recorded afterwards. The device's own log of its angle can settle it"
+    )
+    return Figure(_SLIPS, slips, "", "higher", why)
+
+
 def ride_figures(ride: RideThrough) -> dict[str, Figure]:
-    return {
-        "trips": Figure(_TRIPS, ride.trips, "", "higher"),
-        "pole_slips": Figure(_SLIPS, ride.slips, "", "higher"),
-    }
+    why = (
+        "the recording cannot show whether the device still runs. Record for longer after the fault, "
+        "with the device at power"
+    )
+    return {"trips": Figure(_TRIPS, ride.trips, "", "higher", why), "pole_slips": slips_figure(ride.slips)}
 
 
 def judged(

@@ -21,6 +21,7 @@ from analysis.jump.transient import Jump
 from analysis.reading import Reading
 from sequences.findings import Evidence, Figure, Findings
 from sequences.kinds.jump.procedure import played_return_s
+from sequences.kinds.riding import slips_figure
 from sequences.section import Area, Curve, Limit, Panel, Plot
 
 _LEAST_JUMP_SHARE = 0.98
@@ -50,7 +51,7 @@ class ReturnFindings(Findings):
     def figures(self) -> Mapping[str, Figure]:
         measured = self.measured
         return {
-            "pole_slips": Figure("pole slips", measured.pole_slips, "", "higher"),
+            "pole_slips": slips_figure(measured.pole_slips),
             "recovery_s": Figure("recovery of P", measured.recovery_s(self._band_pu), "s", "higher"),
             "residual_pu": Figure("oscillation and distortion left", measured.residual_pu, "pu", "higher"),
             "damping_ratio": Figure("damping ratio", measured.damping_ratio, "", "lower"),

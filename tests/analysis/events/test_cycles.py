@@ -117,7 +117,10 @@ def test_a_large_transient_does_not_hide_a_lasting_oscillation():
 
 
 @pytest.mark.parametrize(("grid_pu", "limit_pu"), [(0.02j, 9), (0.02j, 1.1), (0.1 + 0.66j, 1.1), (0.8j, 9)])
-@pytest.mark.parametrize(("furthest_deg", "last_deg", "slips"), [(150, 20, 0), (380, 380, 1), (740, 740, 2)])
+@pytest.mark.parametrize(
+    ("furthest_deg", "last_deg", "slips"),
+    [(110, 20, (0, 0)), (150, 20, (0, 1)), (380, 380, (1, 1)), (740, 740, (2, 2))],
+)
 def test_slips_of_a_source_behind_a_reactance(grid_pu, limit_pu, furthest_deg, last_deg, slips):
     def vectors(t):
         angle_rad = np.radians(np.interp(t, [0.2, 1.2, 1.6], [20, furthest_deg, last_deg]))
@@ -128,4 +131,41 @@ def test_slips_of_a_source_behind_a_reactance(grid_pu, limit_pu, furthest_deg, l
 
     cycles = one_cycle_dft(recorded(vectors, 3000, 2.0), RATING, grid_hz=60)
     count = pole_slips(cycles, grid_pu, 0.1)
-    assert (count.low, count.high) == (slips, slips)
+    assert (count.low, count.high) == slips
+
+
+def slips_of(source_pu, current_pu, angle_deg):
+    """Each is a pair of times and values. The current's angle is against the source, which is stiff."""
+
+    def vectors(t):
+        turn, angle_rad = np.exp(2j * np.pi * 60 * t), np.radians(np.interp(t, *angle_deg))
+        return np.interp(t, *source_pu) * turn, np.interp(t, *current_pu) * np.exp(1j * angle_rad) * turn
+
+    count = pole_slips(one_cycle_dft(recorded(vectors, 3000, 2.0), RATING, grid_hz=60), 0j, 0.1)
+    return count.low, count.high
+
+
+def during(before, value):
+    return [0.2, 0.21, 1.2, 1.21], [before, value, value, before]
+
+
+@pytest.mark.parametrize("limit_pu", [0.7, 1.0, 1.5])
+@pytest.mark.parametrize(
+    ("source_pu", "angles_deg", "most"),
+    [
+        (1.0, (180, 105), 1),  # it leans towards a slip, and comes back
+        (1.25, (90, 230), 1),  # it drifts round in a swell
+        (1.0, (0, 45), 0),
+        (1.04, (90, 90), 0),  # it opposes a swell
+        (0.7, (-30, -90), 0),  # and a dip
+    ],
+)
+def test_a_current_that_is_stuck_in_its_limit_may_hide_a_slip(limit_pu, source_pu, angles_deg, most):
+    first_deg, furthest_deg = angles_deg
+    angle_deg = [0.2, 0.21, 0.7, 1.2, 1.21], [0, first_deg, furthest_deg, first_deg, 0]
+    assert slips_of(during(1, source_pu), during(0.4, limit_pu), angle_deg) == (0, most)
+
+
+@pytest.mark.parametrize(("drift_deg", "most"), [(-90, 0), (-330, 1)])
+def test_a_small_current_that_drifts_round_in_a_deep_dip_may_be_a_slip(drift_deg, most):
+    assert slips_of(during(1, 0.08), during(0.3, 0.3), ([0.2, 1.2], [0, drift_deg])) == (0, most)

@@ -214,3 +214,9 @@ def test_recovery_counts_from_where_a_profile_reaches_the_normal_range():
     assert DipShape(voltage_pu=0, duration_s=0.15, then=[ramp]).returns_s == pytest.approx([1.05, 1.15])
     swell = DipShape(voltage_pu=1.2, duration_s=1, then=[{"voltage_pu": 1.1, "duration_s": 9}])
     assert swell.returns_s == [1, 10]
+
+
+def test_an_undecided_trip_or_slip_says_why():
+    reasons = {check.element: check.reason for check in assessed(MadeDip(after_s=0.08), ASKED).checks}
+    assert "Record for longer" in reasons["trips"]
+    assert "cannot rule out a slip" in reasons["pole slips"]
