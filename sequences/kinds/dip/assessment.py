@@ -134,8 +134,12 @@ def _file_case(recorded: _Recorded, requirement: DipRequirement, doubts: list[st
         return DipCase(recorded.measured(requirement), requirement, doubts)
     if not harsher:
         return DipCase(recorded.measured(requirement, requirement), requirement, doubts, requirement)
-    eased = ["reactive_current_pu", "negative_current_pu"] if is_deeper else []
+    # A current that runs into its limit also gets there sooner.
+    eased = ["reactive_current_pu", "negative_current_pu", "response_s", "settling_s"] if is_deeper else []
     if requirement.then:
         # Recovery is then timed from the recording's last edge, and not from the profile's return.
         eased.append("recovery_s")
-    return DipCase(recorded.measured(requirement), requirement, doubts, None, harsher, eased)
+    measured = recorded.measured(requirement)
+    # What the device reaches after the code's dip would have ended does not count.
+    held_until_s = min(measured.held_until_s, recorded.times.start.low + requirement.duration_s)
+    return DipCase(replace(measured, held_until_s=held_until_s), requirement, doubts, None, harsher, eased)

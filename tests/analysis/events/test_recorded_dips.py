@@ -168,6 +168,22 @@ def test_a_deeper_dip_shows_ride_through_but_not_the_support():
     )
 
 
+def test_a_deeper_dip_passes_no_time_of_the_support():
+    asked = ASKED.model_copy(update={"response_s": 0.1, "settling_s": 0.1})
+    found = verdicts(assessed(MadeDip((0.2,) * 3), asked))
+    assert (found["response time"], found["settling time"]) == ("inconclusive",) * 2
+
+
+@pytest.mark.parametrize(("least_pu", "verdict"), [(0.6, "fail"), (0.05, "pass")])
+def test_a_longer_dip_gives_a_slow_device_no_more_time(least_pu, verdict):
+    made = MadeDip(duration_s=1.0)
+    slow = following(made, lambda t: 0.5 + 0 * t, lambda t: t * (t > 0) * (t < 1))
+    checks = assessed(made, ASKED.model_copy(update={"reactive_current_pu": least_pu}), change=slow).checks
+    (check,) = (each for each in checks if each.element == "reactive current")
+    assert check.verdict == verdict
+    assert check.value == pytest.approx(ASKED.duration_s - 0.5 / made.grid_hz, abs=0.01)
+
+
 def test_a_balanced_dip_stands_in_for_no_unbalanced_one_and_a_stiff_grid_for_no_weak_one():
     for changes in ({"fault": "phase-to-phase"}, {"scr": 3.0}):
         found = verdicts(assessed(MadeDip((0.2,) * 3), ASKED.model_copy(update=changes)))
