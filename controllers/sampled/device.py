@@ -34,8 +34,9 @@ class ControllerFile:
         """In its own folder if it is still there, since it may need its neighbours."""
         if self.path.is_file() and self.path.read_bytes() == self.content:
             return self.path
-        (scratch / self.path.name).write_bytes(self.content)
-        return scratch / self.path.name
+        if not (kept := scratch / self.path.name).exists():  # Writing over a loaded library would crash it.
+            kept.write_bytes(self.content)
+        return kept
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,11 @@ class ControllerDevice:
             raise InputError(f"controller.reactive_kind: no input is mapped to {reference}")
         if 2 * self.power_stage.dead_time_s * self.switching_hz >= 1:
             raise InputError("power_stage.dead_time_s: it must be less than half a period of the carrier")
+        if (dc_v := self.power_stage.dc_voltage_v) and dc_v < self.rating.peak_voltage_v:
+            raise InputError(
+                f"power_stage.dc_voltage_v: {dc_v:g} V is too low for a rated {self.rating.v_base_v:g} V. "
+                "Give the voltage of the whole link, in volts"
+            )
 
     def _check_sample_time(self) -> None:
         own_s, given_s = self.description.sample_time_s, self.table.sample_time_s

@@ -34,6 +34,15 @@ _PREFIXES = {"k": 1e3, "m": 1e6}
 _USUAL = Rating(f0_hz=60, s_base_va=1e6, v_base_v=690)
 
 
+def _count_and_unit(declared: str) -> tuple[str, str]:
+    """As a mapping writes them. It has no milli, so "10 mA" is "0.01 " and "A"."""
+    parts = re.fullmatch(r"(\d*\.?\d+)? ?(m(?=[VA]$))?(\D+)", declared)
+    if not parts:
+        return "", declared
+    count = float(parts[1] or 1) * (1e-3 if parts[2] else 1)
+    return ("" if count == 1 else f"{count:g} "), parts[3]
+
+
 class GuessedPort(NamedTuple):
     """A port, or single ports that are the three phases of one signal."""
 
@@ -47,7 +56,8 @@ class GuessedPort(NamedTuple):
 
     def mapped_to(self, signal: str) -> dict[str, str]:
         units = units_of(signal, _USUAL, 1.0)
-        unit = next((each for each in units if each.lower() == self.first.unit.lower()), None)
+        count, declared = _count_and_unit(self.first.unit)
+        unit = next((count + each for each in units if each.lower() == declared.lower()), None)
         unit = "" if "" in units and unit != "%" else unit or ("s" if signal == "time" else "pu")
         signals = [phase_name(signal, phase) for phase in PHASES] if len(self.names) > 1 else [signal]
         return {name: f"{each} {unit}".strip() for name, each in zip(self.names, signals, strict=True)}

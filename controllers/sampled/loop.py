@@ -11,6 +11,7 @@ import numpy as np
 
 from controllers.sampled.bridge import BRIDGE, NEVER, charge_link, modulate, switch
 from controllers.sampled.circuit import GROUP, SOURCE
+from controllers.sampled.interfaces.protocol import ANY_STATUS
 from controllers.sampled.memory import OPTIONS, PLACE, call, inlined, load, read_number, store, write_number
 from controllers.sampled.products import multiply, put
 from controllers.sampled.settings import MOST_DELAY_SAMPLES
@@ -94,7 +95,7 @@ def _call_controller(unit: Any, calls: Any, time_s: float, sample_time_s: float)
             status = call(each.address, (a[0], time_s, sample_time_s, a[1], a[2], a[3], a[4], a[5]))
         else:
             status = call(each.address, (a[0], a[1], a[2], a[3], a[4]))
-        if status > each.worst_status:
+        if status > each.worst_status or (status < 0 and each.worst_status != ANY_STATUS):
             return False
     return not (unit.alarm_address and load(unit.alarm_address, np.int64))
 

@@ -72,6 +72,7 @@ class SampledSite:
     def advance(self, count: int, switched: SiteCircuit, commands: Sequence[tuple[float, float]]) -> int:
         """`commands` are each unit's two references. Returns the number of rows of monitors."""
         self._commands, self._clock["steps_done"], self._clock["monitor_rows"] = commands, 0, 0
+        self._shared.has_switched[:] = False
         starts = {k: self._start_step(k, count, switched) for k in range(len(self._units))}
         for end in sorted({count, *(step for step in starts.values() if step is not None)}):
             self._run_to(end, switched)
@@ -132,6 +133,7 @@ class SampledSite:
         while self._clock["steps_done"] < end:
             waits = [self._command(k, switched.units[k] == "running") for k in range(len(self._units))]
             self._reconnect(switched)
+            self._shared.has_switched[: len(self._units)] |= self._units["has_gates_on"]
             outcome = self._loop_to(min(end, int(self._clock["steps_done"] + min(waits))))
             if wired := outcome not in (loop.DONE, loop.GATES_CHANGED) and self._wired[self._clock["unit"]]:
                 reported = f"reported an error: {wired.controller.error() or 'it gave no message'}"

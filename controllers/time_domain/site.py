@@ -51,6 +51,14 @@ class SiteUnit(Protocol):
 
 
 @runtime_checkable
+class SelfProtected(Protocol):
+    """A `SiteUnit` whose own control can trip it."""
+
+    @property
+    def has_tripped(self) -> bool: ...
+
+
+@runtime_checkable
 class Site(Protocol):
     @property
     def step_s(self) -> float: ...

@@ -12,7 +12,7 @@ from analysis.errors import InputError
 from controllers.sampled.description import ControllerFailed
 from controllers.sampled.device import ControllerDevice
 from controllers.sampled.exchange import HISTORY, MOST_STEPS, Exchange, monitor_every
-from controllers.time_domain.site import SiteBlock, SiteCircuit
+from controllers.time_domain.site import SiteBlock, SiteCircuit, UnitState
 from harness.configuration.controller_file import scratch_folder
 from harness.system.child import ChildEnded, ChildProcess
 from instruments.errors import BenchFault
@@ -20,12 +20,30 @@ from sequences.live.rig import StepRecorder
 
 # Of a longer step, the end is kept.
 _MOST_MONITOR_ROWS = 600_000
+# A bridge that stays blocked for so long, at a normal voltage, is no longer in momentary cessation.
+_CESSATION_S = 0.4
+_NORMAL_PU = 0.88, 1.12
 
 
 @dataclass
 class CommandedUnit:
     reactive_kind: Literal["voltage", "power"]
     references_pu: tuple[float, float] = (0.0, 0.0)
+    # For how long it has kept its own bridge blocked at a normal voltage. None until the bridge has run.
+    blocked_s: float | None = None
+
+    @property
+    def has_tripped(self) -> bool:
+        return self.blocked_s is not None and self.blocked_s >= _CESSATION_S
+
+    def see_bridge(self, state: UnitState, has_switched: bool, bus_pu: Complexes, step_s: float) -> None:
+        if state != "running":
+            self.blocked_s = None
+        elif has_switched:
+            self.blocked_s = 0.0
+        elif self.blocked_s is not None:
+            is_normal = _NORMAL_PU[0] <= abs(bus_pu).min() and abs(bus_pu).max() <= _NORMAL_PU[1]
+            self.blocked_s = self.blocked_s + len(bus_pu) * step_s if is_normal else 0.0
 
     def set_references(self, p_pu: float, reactive_pu: float) -> None:
         self.references_pu = p_pu, reactive_pu
@@ -116,6 +134,8 @@ class ControllerSite:
             self._child.close()
             return
         results[:] = shared.results[:count, : len(results)].T
+        for k, unit in enumerate(self.units):
+            unit.see_bridge(circuit.units[k], bool(shared.has_switched[k]), results[0], self.step_s)
         if rows and self.device.wiring.monitors:
             self._monitors.append(shared.monitors[:rows].copy())
             self._monitors[-1][:, 0] += self._started_s

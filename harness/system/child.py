@@ -67,6 +67,9 @@ class ChildProcess:
         return self._ask("call", method, arguments, self._timeout_s)
 
     def close(self) -> None:
+        if sys.platform != "win32" and not self._link.closed:  # only once, since an id is used again
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)  # Its group holds the processes that it started.
         self._process.kill()
         self._process.wait()
         self._link.close()

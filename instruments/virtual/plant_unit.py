@@ -1,7 +1,7 @@
 """A converter of the plant, as its commands and its protection see it."""
 
 from analysis.arrays import Complexes
-from controllers.time_domain.site import SiteUnit, UnitState
+from controllers.time_domain.site import SelfProtected, SiteUnit, UnitState
 from instruments.virtual.protection import Protection
 from instruments.virtual.settings import VirtualSettings
 
@@ -11,6 +11,7 @@ class PlantUnit:
 
     def __init__(self, converter: SiteUnit, settings: VirtualSettings, step_s: float, f0_hz: float) -> None:
         self.converter, self.reactive_kind = converter, converter.reactive_kind
+        self._self_protected = converter if isinstance(converter, SelfProtected) else None
         self.running = False
         self.protection = Protection(settings.protection, step_s, f0_hz)
         self.start_delay_s = settings.start_delay_s  # of live voltage, after the start command
@@ -41,5 +42,6 @@ class PlantUnit:
     def end_block(self, voltage: Complexes, current: Complexes, senses_voltage: bool) -> None:
         duration_s = len(voltage) * self._step_s
         self._synchronising_s = self._synchronising_s + duration_s if senses_voltage else 0.0
-        if self._is_delivering and self.protection.trips(voltage, current):
+        has_tripped = self._self_protected and self._self_protected.has_tripped
+        if self._is_delivering and (has_tripped or self.protection.trips(voltage, current)):
             self.set_running(False)

@@ -123,6 +123,7 @@ def test_it_starts_when_its_terminals_are_live_and_can_block_its_own_bridge(tmp_
         (3, "gave NaN for duty"),
         (4, "reported an error: over-current"),
         (5, r"crashed \(it ended its process with status 0"),
+        (6, "reported an error: over-current"),
     ],
 )
 def test_a_library_that_fails_is_ended_and_the_time_is_told(tmp_path, capfd, fault, told):

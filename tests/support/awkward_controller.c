@@ -29,7 +29,7 @@ EXPORT void plecsOutput(Block *block) {
 }
 
 #else
-enum { NONE, CRASH, HANG, NOT_A_NUMBER, REPORT, EXIT };
+enum { NONE, CRASH, HANG, NOT_A_NUMBER, REPORT, EXIT, NEGATIVE };
 typedef struct { int8_t run; double Va, Vb, Vc; int16_t counts[3]; float Pref, Vref, Vdc; } In;
 typedef struct { uint8_t pwm_enable; float duty[3]; int16_t minus_five; double time_s; } Out;
 typedef struct { int8_t fault; double above_pu; float gain; const char *label; double blocks_after_s, dc_kv; } Set;
@@ -44,7 +44,7 @@ static const SignalInfo outputs[] = {
     {"own_time", "", "s", DOUBLE, 1},
 };
 static const ParameterInfo parameters[] = {
-    {"Fault", "", "", "", INT8, 0, {.whole = 0}, {.whole = 0}, {.whole = 5}},
+    {"Fault", "", "", "", INT8, 0, {.whole = 0}, {.whole = 0}, {.whole = 6}},
     {"Above", "", "The fault comes above this order", "pu", DOUBLE, 0, {0.6}, {0}, {0}},
     {"Gain", "", "", "", FLOAT, 0, {.single = 0.1f}, {.single = 0}, {.single = 1000}},
     {"Label", "", "", "", TEXT, 0, {.text = "plain"}, {0}, {0}},
@@ -90,6 +90,6 @@ EXPORT int32_t Model_Outputs(Instance *instance) {
     if (fault == NOT_A_NUMBER) out->duty[1] = NAN;
     if (fault == EXIT) exit(0);
     instance->error = "over-current";
-    return fault == REPORT ? ERROR : OK;
+    return fault == REPORT ? ERROR : fault == NEGATIVE ? -1 : OK;
 }
 #endif

@@ -14,7 +14,7 @@ class NativeCall(NamedTuple):
     address: int
     # Pointers and integers.
     arguments: tuple[int, ...]
-    # The highest result that is no error.
+    # The highest result that is no error. One below zero is an error, unless this is ANY_STATUS.
     worst_status: int = 0
     # Whether the time and the sample time follow the first argument, as doubles.
     takes_time: bool = False

@@ -24,6 +24,18 @@ from controllers.sampled.description import (
 from controllers.sampled.interfaces.native import address_of
 from controllers.sampled.interfaces.protocol import Hooks, NativeCall
 
+_HOST_PACKAGES = frozenset(name.partition(".")[0] for name in sys.modules)
+
+
+def _forget_modules_in(folder: Path) -> None:
+    """So that a new instance imports its own. An earlier instance keeps those that it has."""
+    for name in list(sys.modules):
+        top = name.partition(".")[0]
+        if top not in _HOST_PACKAGES and ((folder / f"{top}.py").is_file() or (folder / top).is_dir()):
+            file = Path(getattr(sys.modules[name], "__file__", None) or folder / "__init__.py")
+            if file.suffix == ".py" and file.is_relative_to(folder):
+                del sys.modules[name]
+
 
 class PythonClass:
     def __init__(self, path: Path, class_name: str) -> None:
@@ -31,7 +43,8 @@ class PythonClass:
         # A module for each instance, so that globals are not shared. Dataclasses look theirs up by name.
         module = types.ModuleType(f"gridbench_controller_{id(self)}")
         module.__file__, sys.modules[module.__name__] = str(path), module
-        sys.path.append(str(path.parent))
+        sys.path.insert(0, str(path.parent))  # as for a script
+        _forget_modules_in(path.parent)
         with self._blaming():
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
         found = {k: v for k, v in vars(module).items() if inspect.isclass(v) and hasattr(v, "step")}
