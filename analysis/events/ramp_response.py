@@ -129,9 +129,11 @@ class RampResponse:
     def inertia_s(self) -> Reading:
         fit, trace = self.fit, self.trace
         reading = fit.reading(lambda swing: swing.inertia_s)
-        # With no whole ramp below the limit, the droop's delay cannot be told from inertia.
+        # Only a ramp recorded past its end, and below the limit, tells the droop's delay from inertia.
         is_whole = any(
-            fit.used[trace.during(each.start_s.value, each.held_until_s)].all() for each in self.ramps
+            fit.used[trace.during(each.start_s.value, each.held_until_s)].all()
+            and trace.time_s[-1] - each.end_s >= SHORTEST_HOLD_S
+            for each in self.ramps
         )
         delay_s = fit.swing.delay_inertia_s(trace.f0_hz) * (_DELAY_SHARE if is_whole else 1)
         return _grown(reading, math.hypot((_FORM_SHARE + self.gain_share) * reading.value, delay_s, _FORM_S))

@@ -78,3 +78,10 @@ def test_a_recording_that_starts_within_the_ramp_is_refused():
     recording = ramp_recording()
     with pytest.raises(InputError, match="already moving"):
         RampResponse.of(replace(recording, samples=recording.samples[4000:]), rating_at(60), EXACT_SENSORS)
+
+
+@pytest.mark.parametrize(("droop_pu", "rocof", "ramp_s"), [(0.02, -1.0, 0.5), (0.03, -0.5, 1.0)])
+def test_with_no_hold_the_interval_allows_for_damping_that_passes_for_less_inertia(droop_pu, rocof, ramp_s):
+    ramp = {"rocof": rocof, "ramp_s": ramp_s, "hold_s": 0, "noise_pu": 0.003, "rate_hz": 2000.0}
+    inertia = measured(inertia_s=2.0, droop_pu=droop_pu, damping_pu=100.0, **ramp).inertia_s
+    assert inertia.low < 2.0 < inertia.high
