@@ -75,11 +75,16 @@ class Result:
         """What has to follow the verdict wherever that stands alone, in brackets. Mostly nothing."""
         if count := sum(bool(step.not_tested) for step in self.steps):
             return f" ({count} of {len(self.steps)} steps not tested)"
-        if self.verdict == "pass" and resting_on("no", self.coverage):
-            return " (on unconfirmed limits)"
-        if self.verdict == "pass" and resting_on("second-hand", self.coverage):
-            return " (on limits known at second hand)"
-        return ""
+        if self.verdict != "pass":
+            return ""
+        grounds = []
+        if names := dict.fromkeys(each.code.name for each in self.coverage if not any(each.checks.values())):
+            grounds.append(f"on part of {' and '.join(names)}")
+        if resting_on("no", self.coverage):
+            grounds.append("on unconfirmed limits")
+        elif resting_on("second-hand", self.coverage):
+            grounds.append("on limits known at second hand")
+        return f" ({', '.join(grounds)})" if grounds else ""
 
     @property
     def baseline_note(self) -> str:

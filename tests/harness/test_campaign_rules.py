@@ -162,6 +162,14 @@ def test_the_headline_says_how_sure_the_limits_of_a_pass_are(confirmed, verdict,
     assert replace(result, steps=()).headline == "not judged"
 
 
+def test_the_headline_of_a_pass_says_that_a_requirement_had_no_test():
+    result = judged("no", "pass")
+    (code,) = result.codes
+    more = (*code.requirements, code.requirements[0].model_copy(update={"id": "another"}))
+    result = replace(result, codes=(code.model_copy(update={"requirements": more}),))
+    assert result.headline == f"pass (on part of {code.name}, on unconfirmed limits)"
+
+
 def test_a_copy_that_calls_a_limit_confirmed_is_not_the_built_in(tmp_path):
     table = toml_file.read_table(builtin.find("codes", "aemo"))
     table["requirements"][0]["confirmed"] = "first-hand"
