@@ -79,8 +79,7 @@ def _plan_on(
     bench: Bench, facts: BenchFacts, step: Step, known: dict[tuple[int, int], Plan], in_campaign: bool
 ) -> Plan:
     procedure, key = step.procedure, (id(step.procedure), id(step.requirement))
-    for role in sorted(procedure.roles):
-        bench.require(role)
+    bench.require(*sorted(procedure.roles))
     check_dispatch(bench.limits, step.entry.p_pu, step.entry.q_pu)
     if key not in known:
         # Elsewhere a step makes do with no test impedance, and its assessment says what that proves.

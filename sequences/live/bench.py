@@ -72,11 +72,11 @@ class Bench:
         notes = {name: each.report_notes for name, each in self.instruments.items() if has(each, HasNotes)}
         return {name: [said] if isinstance(said, str) else list(said) for name, said in notes.items() if said}
 
-    def require(self, role: Role) -> None:
-        """For a step that uses this role."""
-        if role not in self.roles:
-            raise MissingRole(f"it needs a {role}, and the bench has none")
-        if role == "target" and (missing := lacking(self.roles[role], Target)):
+    def require(self, *roles: Role) -> None:
+        """For a step that uses these roles."""
+        if absent := [role for role in roles if role not in self.roles]:
+            raise MissingRole(f"it needs a {' and a '.join(absent)}, and the bench has none")
+        if "target" in roles and (missing := lacking(self.roles["target"], Target)):
             raise MissingRole(f"it needs a target that injects, and that driver lacks {', '.join(missing)}")
 
     def connect(self) -> dict[str, str]:

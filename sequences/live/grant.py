@@ -54,8 +54,7 @@ def island_capture_s(bench: Bench, set_up: IslandSetUp) -> float:
 def check_island(bench: Bench, set_up: IslandSetUp, declared: EventLimits | None) -> None:
     if not (declared and declared.islanding):
         raise InputError("the grid breaker opens only in a step whose event declares islanding = true")
-    for role in ("load", "grid_breaker", "second_unit"):
-        bench.require(role)
+    bench.require("load", "grid_breaker", "second_unit")
     limits, second, second_p_pu = bench.limits, bench.roles["second_unit"], set_up.second_p_pu
     if not (limits.events and limits.events.islanding):
         raise NotGranted(f"the event needs islanding = true. {_HOW_TO_GRANT}")

@@ -59,7 +59,7 @@ def test_a_bench_with_no_grant_lists_the_severe_tests_as_not_tested(cli):
     steps = cli("run", "miso-campaign", "--bench", "virtual", "--dry-run", "--json").json["steps"]
     left_out = {step["kind"]: step["problem"] for step in steps if step["status"] == "not tested"}
     assert left_out.keys() == {"rocof", "step", "scr-steps", "islanding"}
-    assert "the bench has none" in left_out["islanding"]
+    assert "a grid_breaker and a load and a second_unit, and the bench has none" in left_out["islanding"]
     assert "Not tested: islanding" in cli("run", "miso-campaign", "--bench", "virtual", "--dry-run").out
 
 
