@@ -24,7 +24,7 @@ ALIASED_SLOPE = 2.5
 # The correction for the bench's own impedance goes this much further than the difference. It has no
 # derivation: the drop acts on both axes, and one jump shows the device's answer on one of them only.
 IMPEDANCE_OVERSHOOT = 1.55
-# For the same reason its shape is uncertain, at every instant by this share of its largest value.
+# For the same reason its shape is uncertain. So it may move a figure further, by this share of the move.
 IMPEDANCE_SHAPE = 0.15
 
 # --- A jump with switching ripple, or recorded at the source: tests/analysis/jump/test_measured.py

@@ -32,7 +32,9 @@ def commands_of(page, folder):
             yield ["python", "-c", text], 0
         elif language == "sh":
             for line in text.replace("\\\n", " ").splitlines():
-                if words := shlex.split(line, comments=True):
+                if (words := shlex.split(line, comments=True))[:1] == ["cd"]:
+                    folder /= words[1]
+                if words:
                     status = re.search(r"# exits (\d)", line)
                     yield words, int(status[1]) if status else 0
 

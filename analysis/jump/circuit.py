@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from analysis.allowances import ALIASED_FUNDAMENTAL, IMPEDANCE_OVERSHOOT, IMPEDANCE_SHAPE
+from analysis.allowances import ALIASED_FUNDAMENTAL, IMPEDANCE_OVERSHOOT
 from analysis.arrays import Complexes, Floats
 from analysis.judging.codes import Element
 from analysis.jump.transient import Jump, Transient, moving_average
@@ -116,10 +116,7 @@ def behind_another(terminals: Transient, jump: Jump, impedance_pu: complex, othe
     extra = smooth(extra)
     voltage = terminals.voltage_pu + terminals.drop_pu(impedance_pu - less_pu, extra)
     voltage[after] -= drop
-    ripple_pu = terminals.ripple_pu + IMPEDANCE_SHAPE * float(abs(extra).max())
-    return replace(
-        terminals, voltage_pu=voltage, current_pu=terminals.current_pu + extra, ripple_pu=ripple_pu
-    )
+    return replace(terminals, voltage_pu=voltage, current_pu=terminals.current_pu + extra)
 
 
 def fit_reactance(terminals: Transient) -> Reading | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from analysis.allowances import IMPEDANCE_SHAPE
 from analysis.judging.checks import Verdict, finite
 from analysis.judging.codes import JumpMethod, JumpRequirement
 from analysis.jump.trace import Trace
@@ -159,13 +160,21 @@ def criteria_of(
     return tuple(criteria)
 
 
+def _beyond(recorded: float, calculated: float) -> float:
+    """A bound of a calculated view, carried a little further from the recorded one. It keeps its sign."""
+    if not math.isfinite(calculated - recorded):
+        return calculated
+    further = calculated + IMPEDANCE_SHAPE * (calculated - recorded)
+    return further if further * calculated > 0 else 0.0
+
+
 def spanning(figures: Figures, others: Sequence[Figures]) -> Figures:
-    """The same values, with intervals that also hold those of the other readings of the event."""
+    """The same values, with intervals that also hold those of the calculated views of the event."""
     return {
         name: replace(
             reading,
-            low=min(each[name].low for each in (figures, *others)),
-            high=max(each[name].high for each in (figures, *others)),
+            low=_beyond(reading.low, min(each[name].low for each in (figures, *others))),
+            high=_beyond(reading.high, max(each[name].high for each in (figures, *others))),
         )
         for name, reading in figures.items()
     }

@@ -49,14 +49,14 @@ def export(result: Result, folder: str | os.PathLike[str], formats: Collection[s
     mark = "-virtual" if result.virtual else ""
     if "csv" in formats and result.checks:
         planned.append((f"checks{mark}.csv", [_checks_csv(result).encode()]))
+    if "csv" in formats and (figures := _figure_rows(result)):
+        headings = ["step", "figure", "value", "low", "high", "unit"]
+        planned.append((f"figures{mark}.csv", [csv_text(headings, figures).encode()]))
     for number, step in enumerate(result.steps, 1):
         stem = f"{number:03}-{file_name(step.name)}{mark}"
         planned += _findings(result, step, stem, formats, omissions)
         if "comtrade" in formats:
             planned += _captures(result, step, stem, omissions)
-    if "csv" in formats and (figures := _figure_rows(result)):
-        headings = ["step", "figure", "value", "low", "high", "unit"]
-        planned.append((f"figures{mark}.csv", [csv_text(headings, figures).encode()]))
     if not planned:
         raise InputError("; ".join([f"nothing to export as {' or '.join(formats)}", *omissions]))
     paths = [Path(folder) / name for name, _ in planned]

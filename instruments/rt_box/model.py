@@ -40,7 +40,7 @@ REPERTOIRES = {
 class BlockPaths(Settings):
     # Data Capture
     samples: str = "Samples"
-    status: str = "BoxStatus"
+    status: str = "Status"
     # Programmable Value
     stimulus: str = "Stimulus"
     program: str = "Program"

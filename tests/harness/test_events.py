@@ -49,7 +49,7 @@ def brief(rig):
 def test_a_device_that_trips_fails_the_run_and_latches_nothing(cli, tmp_path):
     Path("steps.py").write_text(STEPS, encoding="utf-8")
     step = {"kind": "python", "function": "steps.py:ride", "p_pu": 0.3, "event": {"least_voltage_pu": 0}}
-    sequence = write_toml(Path("ride.toml"), {"steps": [step, step]})
+    sequence = write_toml(Path("ride.toml"), {"on_failure": "continue", "steps": [step, step]})
     with served_bench(tmp_path, {"events": GRANT}, protection=TRIPS_IN_A_DIP) as served:
         done = cli("run", sequence, "--bench", served.file, "--out", "run")
         assert (done.status, served.state().is_off) == (1, True)

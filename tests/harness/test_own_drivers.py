@@ -77,7 +77,7 @@ def test_the_guardian_uses_a_driver_that_prints_after_the_runner_changed_folder(
     [
         ("class Relay:", "class relay:", "no class 'Relay'; its classes are RelaySettings, relay"),
         ("class Relay:", "class Relay", r"lab_drivers.py, line \d+: SyntaxError"),
-        ("import socket", "raise SystemExit(3)", "line 4: SystemExit"),
+        ("import socket", "raise SystemExit(3)", "line 3: SystemExit"),
         ("import socket", "import helper", "cannot import the files beside it"),
         ("settings_type = RelaySettings", "", "needs a settings_type"),
         ("needs_operator = False", "", "needs needs_operator"),

@@ -61,7 +61,7 @@ def test_the_example_measures_what_the_device_s_equations_give(run):
 def test_its_plot_figures_and_traces_reach_the_report_and_the_export(run, tmp_path):
     page = run.report.read_text(encoding="utf-8")
     assert (page.count("<img"), page.count("least_support_pu = 0.05")) == (2, 2)
-    checks, trace, _, figures = harness.export(run.result, tmp_path, "csv").files
+    checks, figures, trace, _ = harness.export(run.result, tmp_path, "csv").files
     assert trace.read_text(encoding="utf-8").startswith("time_s,q_pu")
     for path in (checks, figures):
         rows = list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))

@@ -92,7 +92,7 @@ def test_a_dispatch_outside_the_active_range_is_refused_in_the_plan(cli, tmp_pat
         served.file.write_text(
             text.replace("word_order", "active_range_pu = [0, 1]\nword_order"), encoding="utf-8"
         )
-        sequence = write_toml(tmp_path / "charge.toml", {"steps": [QUICK_SCAN | {"p_pu": -0.5}]})
+        sequence = write_toml(tmp_path / "charge.toml", {"steps": [{"kind": "scan", "p_pu": -0.5}]})
         outcome = cli("run", sequence, "--bench", served.file)
         assert (outcome.status, served.state().time_s) == (2, 0)
         assert "active_range_pu" in outcome.err

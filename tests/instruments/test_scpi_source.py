@@ -50,7 +50,7 @@ def test_a_trip_is_named_and_keeps_the_output_off(drivers):
 def test_a_required_state_is_checked_before_the_output_goes_on(drivers):
     source = drivers.another("source", amplifier_commands=[])
     for call in (source.prepare_source, lambda: source.set_output(True)):
-        with pytest.raises(BenchFault, match="required_states has 'amplifier mode'"):
+        with pytest.raises(BenchFault, match="'amplifier mode' in required_states needs yes"):
             call()
     assert "GRID:FEED LIVE" not in drivers.bench.scpi["source"].received
 

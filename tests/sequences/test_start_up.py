@@ -92,7 +92,7 @@ def test_a_schedule_allows_for_the_waits(tmp_path):
         return sum(planned_times_s(job, tmp_path))
 
     assert allowed_s(start_timeout_s=3060) - allowed_s() == pytest.approx(3000)
-    assert allowed_s(dispatch_timeout_s=1900) - allowed_s() == pytest.approx(4 * 1000)
+    assert allowed_s(dispatch_timeout_s=1900) - allowed_s() == pytest.approx(6 * 1000)
 
 
 def test_the_contactor_does_not_close_on_a_device_that_runs(open_virtual):

@@ -108,7 +108,7 @@ def test_a_user_s_code_is_judged_and_its_text_stays_text(cli, jump):
         (["export", "JUMP"], "is a file, not a run folder"),
         (["verify", "JUMP"], "is a file, not a run folder"),
         (["analyze", "SCAN", *BASES, "--tones", "2;x"], "--tones"),
-        (["analyze", "SCAN", *BASES, "--code", "nerc"], "aemo, entsoe, ercot, miso"),
+        (["analyze", "SCAN", *BASES, "--code", "nerc"], "built-in codes (aemo, "),
         (["analyze", "SCAN", *BASES, "--impedance-in-data", "code"], "needs --code"),
         (["analyze", "SCAN", *BASES, "--impedance-in-data", "0.3"], "R,X"),
         (["analyze", "SCAN", *BASES, "--impedance-in-data", ""], "R,X"),

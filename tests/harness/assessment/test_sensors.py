@@ -97,5 +97,5 @@ def test_a_stored_export_says_whether_it_includes_the_sensors(sample, name, incl
 def test_an_export_of_format_1_with_tolerances_keeps_them(waveforms, tmp_path, monkeypatch):
     tolerances = harness.SensorTolerances(**dict.fromkeys(harness.SensorTolerances.model_fields, 0.1))
     monkeypatch.setattr("harness.files.own_scan.FORMAT_VERSION", 1)
-    path, _ = harness.export(harness.analyze(waveforms, RATING, tolerances=tolerances), tmp_path, "csv").files
+    _, path = harness.export(harness.analyze(waveforms, RATING, tolerances=tolerances), tmp_path, "csv").files
     assert harness.analyze(path, code="ercot").assumptions == []
