@@ -69,7 +69,10 @@ def _from_swings(course: Course, least_swing: float, least_turn: float, noise: f
         _of_mode(each, True, least_swing, least_turn, noise) for each in quicker if each.max() >= least_swing
     ]
     if slowest[:-1].max() >= least_swing:
-        is_over = course.time_s[-1] - times_s[-2] > _QUIET_SWINGS * durations_s[-2:].max()
+        quiet_swings = (course.time_s[-1] - times_s[-2]) / durations_s[-2:].max()
+        # A last swing that has had its whole time, and is too small to follow, has ended it too.
+        has_faded = quiet_swings > 1 and slowest[-1] < _FOLLOWED_SHARE * least_swing
+        is_over = quiet_swings > _QUIET_SWINGS or has_faded
         readings.append(_of_mode(slowest, is_over, least_swing, least_turn, noise))
     return Reading.least([_NO_OSCILLATION, *readings])
 
