@@ -52,7 +52,10 @@ class SiteUnit(Protocol):
 
 @runtime_checkable
 class SelfProtected(Protocol):
-    """A `SiteUnit` whose own control can trip it."""
+    """A `SiteUnit` whose own control can delay its start, and trip it."""
+
+    @property
+    def is_starting(self) -> bool: ...
 
     @property
     def has_tripped(self) -> bool: ...

@@ -23,27 +23,38 @@ _MOST_MONITOR_ROWS = 600_000
 # A bridge that stays blocked for so long, at a normal voltage, is no longer in momentary cessation.
 _CESSATION_S = 0.4
 _NORMAL_PU = 0.88, 1.12
+# From the rise of `run`, for a controller to unblock its bridge.
+_UNBLOCKING_S = 10.0
 
 
 @dataclass
 class CommandedUnit:
     reactive_kind: Literal["voltage", "power"]
+    # Whether the controller can block its own bridge, and how long it may take to unblock it at a start.
+    has_enable: bool
+    longest_start_s: float
     references_pu: tuple[float, float] = (0.0, 0.0)
-    # For how long it has kept its own bridge blocked at a normal voltage. None until the bridge has run.
-    blocked_s: float | None = None
+    has_started: bool = False
+    # For how long the controller has kept its bridge blocked: at its start, or at a normal voltage.
+    blocked_s: float = 0.0
+
+    @property
+    def is_starting(self) -> bool:
+        return self.has_enable and not self.has_started
 
     @property
     def has_tripped(self) -> bool:
-        return self.blocked_s is not None and self.blocked_s >= _CESSATION_S
+        return self.blocked_s >= (_CESSATION_S if self.has_started else self.longest_start_s)
 
     def see_bridge(self, state: UnitState, has_switched: bool, bus_pu: Complexes, step_s: float) -> None:
-        if state != "running":
-            self.blocked_s = None
-        elif has_switched:
+        if has_switched or state != "running":
+            self.has_started, self.blocked_s = state == "running", 0.0
+        elif (
+            self.has_started and not _NORMAL_PU[0] <= abs(bus_pu).min() <= abs(bus_pu).max() <= _NORMAL_PU[1]
+        ):
             self.blocked_s = 0.0
-        elif self.blocked_s is not None:
-            is_normal = _NORMAL_PU[0] <= abs(bus_pu).min() and abs(bus_pu).max() <= _NORMAL_PU[1]
-            self.blocked_s = self.blocked_s + len(bus_pu) * step_s if is_normal else 0.0
+        else:
+            self.blocked_s += len(bus_pu) * step_s
 
     def set_references(self, p_pu: float, reactive_pu: float) -> None:
         self.references_pu = p_pu, reactive_pu
@@ -58,7 +69,9 @@ class ControllerSite:
     def __init__(self, device: ControllerDevice, step_s: float, second_share: float | None = None) -> None:
         self.device, self.step_s = device, step_s
         self._shares = (1.0, second_share) if second_share else (1.0,)
-        self.units = [CommandedUnit(device.reactive_kind) for _ in self._shares]
+        has_enable = "enable" in device.wiring.sources
+        longest_start_s = device.table.start_delay_s + _UNBLOCKING_S
+        self.units = [CommandedUnit(device.reactive_kind, has_enable, longest_start_s) for _ in self._shares]
         self.failure: str | None = None
         self._monitors: deque[Floats] = deque()
         self._monitor_rows = self._steps_done = 0
@@ -93,6 +106,7 @@ class ControllerSite:
         """As after a loss of power, it has forgotten its references."""
         self.__exit__()
         for unit in self.units:
+            unit.has_started, unit.blocked_s = False, 0.0
             unit.set_references(0.0, 1.0 if unit.reactive_kind == "voltage" else 0.0)
         self.__enter__()
 
@@ -132,6 +146,8 @@ class ControllerSite:
                 f"at {self._started_s + shared.time_s:.5f} s of simulated time, the controller {error}"
             )
             self._child.close()
+            for unit in self.units:  # Nothing is to wait for its start.
+                unit.has_started, unit.blocked_s = True, 0.0
             return
         results[:] = shared.results[:count, : len(results)].T
         for k, unit in enumerate(self.units):

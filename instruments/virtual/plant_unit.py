@@ -20,6 +20,10 @@ class PlantUnit:
 
     @property
     def synchronised(self) -> bool:
+        return self._may_deliver and not (self._self_protected and self._self_protected.is_starting)
+
+    @property
+    def _may_deliver(self) -> bool:
         return self._is_delivering or (self.running and self._synchronising_s >= self.start_delay_s)
 
     def set_running(self, running: bool) -> None:
@@ -36,7 +40,7 @@ class PlantUnit:
         self.set_references(0.0, 1.0 if self.reactive_kind == "voltage" else 0.0)
 
     def begin_block(self, is_on_bus: bool) -> UnitState:
-        self._is_delivering = is_on_bus and self.synchronised
+        self._is_delivering = is_on_bus and self._may_deliver
         return "running" if self._is_delivering else "blocked" if is_on_bus else "apart"
 
     def end_block(self, voltage: Complexes, current: Complexes, senses_voltage: bool) -> None:

@@ -1,5 +1,6 @@
 """Puts a simulated device into service. There is no wiring to check, and nothing to harm."""
 
+from instruments.errors import Tripped
 from sequences.live.dispatch import Dispatcher
 from sequences.live.session import NOMINAL, Session
 
@@ -20,5 +21,7 @@ def start_simulated_device(session: Session, impedance_pu: complex) -> Dispatche
     supervisor.switch_on("device", bench.device.set_running)
     while bench.device.is_running() and not bench.device.is_synchronised():
         session.measure()
+    if not bench.device.is_running():
+        raise Tripped("it did not start")
     session.watch.device_connected = True
     return dispatcher

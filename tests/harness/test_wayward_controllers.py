@@ -1,7 +1,6 @@
 """Controllers that would give a wrong result with no error, or leave something behind."""
 
 import contextlib
-import json
 import shutil
 import sys
 import time
@@ -31,10 +30,10 @@ duration_s = 0.5
 BLOCKING = """
 class Blocking:
     sample_time_s, inputs, outputs = 5e-4, {"V": 3, "t": 1}, {"E": 3, "on": 1}
-    def __init__(self, pause_s=0.0):
-        self.pause_s, self.resumes_s = pause_s, 0.0
+    def __init__(self, pause_s=0.0, start_s=0.05):
+        self.pause_s, self.start_s, self.resumes_s = pause_s, start_s, start_s
     def step(self, V, t):
-        if t > 0.05 and V @ V < 0.8:
+        if t > self.start_s and V @ V < 0.8:
             self.resumes_s = t + self.pause_s
         # A turn of 1.5 samples ahead makes up for the delay.
         ahead = (V[[2, 0, 1]] - V[[1, 2, 0]]) / 3**0.5
@@ -57,17 +56,24 @@ int count(void) { return ++calls; }
 """
 
 
-@pytest.mark.parametrize(("pause_s", "verdict"), [(0.1, "pass"), (1e9, "fail")])
-def test_an_idle_controller_that_stays_blocked_after_a_dip_has_tripped(cli, tmp_path, pause_s, verdict):
+@pytest.mark.parametrize(
+    ("parameters", "status", "told"),
+    [
+        ({"pause_s": 0.1, "start_s": 2.5}, 0, "trips (time): PASS"),
+        ({"pause_s": 1e9}, 1, "trips (time): FAIL"),
+        ({"start_s": 1e9}, 1, "it did not start"),
+    ],
+)
+def test_an_idle_controller_passes_a_dip_only_if_its_bridge_runs(cli, tmp_path, parameters, status, told):
     (tmp_path / "blocking.py").write_text(BLOCKING)
     (tmp_path / "own.toml").write_text(DIP)
     (tmp_path / "dip.toml").write_text('[[steps]]\nkind = "dip"\ncode = "own.toml"\n')
     mapping = {"inputs": {"V": "v pu", "t": "time s"}, "outputs": {"E": "e pu", "on": "enable"}}
     stage = {"xf_pu": 1.0, "rf_pu": 1.0}
-    path = device_file(tmp_path, "", stage, file="blocking.py", parameters={"pause_s": pause_s}, **mapping)
+    path = device_file(tmp_path, "", stage, file="blocking.py", parameters=parameters, **mapping)
     done = cli("run", "dip.toml", "--bench", "simulation", "--device", path, "--out", "run")
-    (step,) = json.loads((tmp_path / "run" / "result.json").read_text(encoding="utf-8"))["steps"]
-    assert [each["verdict"] for each in step["checks"] if each["element"] == "trips"] == [verdict], done.out
+    assert told in done.out
+    assert done.status == status
 
 
 def test_two_units_of_a_class_do_not_share_the_modules_beside_it(tmp_path):
