@@ -16,8 +16,8 @@ from analysis.estimation import solve
 from analysis.estimation.experiment import experiments_in
 from analysis.frequency.response import ELEMENTS
 from analysis.judging.checks import Check
-from analysis.judging.codes import JumpRequirement
 from analysis.judging.envelope import envelope_of
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.judging.verdict import BENCH_NOTCH, judge_response
 from analysis.signals.recording import EXACT_SENSORS, ORDINARY_SENSORS
 from benchmarks.tally import Tally

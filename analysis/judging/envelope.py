@@ -11,7 +11,7 @@ import numpy as np
 
 from analysis.arrays import Floats
 from analysis.errors import InputError
-from analysis.judging.codes import Element, JumpRequirement
+from analysis.judging.jump_limits import Element, JumpRequirement
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from analysis.arrays import Complexes, Floats
 from analysis.errors import InputError
 from analysis.frequency.interpolation import FEWEST_TONES, HIDDEN_DAMPING, SIGMAS
 from analysis.frequency.response import ELEMENTS, Response
-from analysis.judging.codes import JumpRequirement
 from analysis.judging.envelope import Envelope, envelope_of
+from analysis.judging.jump_limits import JumpRequirement
 
 _POINTS = 300
 _FLOOR = 1e-5  # -100 dB stands for nothing at all

@@ -8,7 +8,7 @@ import numpy as np
 from analysis.arrays import Floats
 from analysis.frequency.interpolation import FEWEST_TONES, SIGMAS
 from analysis.frequency.response import Response
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.judging.margin_curve import margin_curve
 from analysis.judging.verdict import BENCH_NOTCH, decide, obstacles
 from analysis.stimuli.stimulus import MAX_TONES

@@ -6,7 +6,8 @@ from itertools import takewhile
 from analysis.frequency.interpolation import HIDDEN_DAMPING
 from analysis.frequency.response import OperatingPoint, Response
 from analysis.judging.checks import Check, Verdict
-from analysis.judging.codes import JumpRequirement, Requirement
+from analysis.judging.codes import Requirement
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.judging.margin_curve import MarginCurve, margin_curve, required_envelope
 
 DISPATCH_TOLERANCE_PU = 0.05

@@ -7,7 +7,7 @@ import numpy as np
 
 from analysis.allowances import ALIASED_FUNDAMENTAL, IMPEDANCE_OVERSHOOT
 from analysis.arrays import Complexes, Floats
-from analysis.judging.codes import Element
+from analysis.judging.jump_limits import Element
 from analysis.jump.transient import Jump, Transient, moving_average
 from analysis.reading import Reading
 

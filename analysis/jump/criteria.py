@@ -7,7 +7,7 @@ from typing import Literal
 
 from analysis.allowances import IMPEDANCE_SHAPE
 from analysis.judging.checks import Verdict, finite
-from analysis.judging.codes import JumpMethod, JumpRequirement
+from analysis.judging.jump_limits import JumpMethod, JumpRequirement
 from analysis.jump.trace import Trace
 from analysis.jump.transient import Jump, Transient
 from analysis.reading import Reading

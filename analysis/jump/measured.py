@@ -10,8 +10,8 @@ import numpy as np
 
 from analysis.allowances import SMOOTHING_LOSS
 from analysis.judging.checks import Check, finite
-from analysis.judging.codes import JumpMethod, JumpRequirement
 from analysis.judging.impedance import IMPEDANCE_TOLERANCE_PU, impedance_matches
+from analysis.judging.jump_limits import JumpMethod, JumpRequirement
 from analysis.judging.verdict import dispatch_doubts
 from analysis.jump.circuit import SourceFit, behind_another, element_of, fit_source, from_source
 from analysis.jump.criteria import show_impedance, show_reading

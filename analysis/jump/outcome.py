@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from analysis.judging.checks import Verdict
-from analysis.judging.codes import JumpMethod, JumpRequirement
+from analysis.judging.jump_limits import JumpMethod, JumpRequirement
 from analysis.jump.circuit import LARGEST_REACTANCE_PU, fit_reactance
 from analysis.jump.criteria import (
     Criterion,

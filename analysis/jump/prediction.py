@@ -11,7 +11,7 @@ from analysis.frequency.interpolation import SIGMAS
 from analysis.frequency.rational import Rational, best_fits, fit_rational, fit_residues, relocated
 from analysis.frequency.response import Response, series_impedance
 from analysis.judging.checks import Verdict
-from analysis.judging.codes import JumpMethod
+from analysis.judging.jump_limits import JumpMethod
 from analysis.jump.outcome import JumpOutcome, evaluate
 from analysis.jump.transient import Jump, Transient
 

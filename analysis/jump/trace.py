@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from analysis.arrays import Floats
-from analysis.judging.codes import JumpMethod
+from analysis.judging.jump_limits import JumpMethod
 from analysis.jump.transient import Jump, Transient, moving_average
 from analysis.reading import Reading
 

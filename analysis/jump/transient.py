@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from analysis.arrays import Complexes, Floats
 from analysis.frequency.response import OperatingPoint
-from analysis.judging.codes import Element
+from analysis.judging.jump_limits import Element
 from analysis.signals.phase_sum import PhaseSums
 
 Kind = Literal["phase", "magnitude"]

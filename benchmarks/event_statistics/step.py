@@ -1,6 +1,6 @@
 """Phase jumps of 25 to 60 degrees, in both directions, with the jump back after 2 s."""
 
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.jump_limits import JumpRequirement
 from sequences.kinds.jump import KIND
 from tests.support.event_trials import findings_of, rig_for
 from tests.support.jump_trials import mains_distortion

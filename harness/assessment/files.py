@@ -7,7 +7,8 @@ from typing import Any, Literal
 from analysis.errors import InputError
 from analysis.estimation import estimate_response
 from analysis.frequency.response import Response
-from analysis.judging.codes import Code, JumpMethod, JumpRequirement, Requirement
+from analysis.judging.codes import Code, Requirement
+from analysis.judging.jump_limits import JumpMethod, JumpRequirement
 from analysis.judging.verdict import undecided_scan
 from analysis.jump.circuit import first_move
 from analysis.jump.finding import find_transient

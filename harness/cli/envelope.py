@@ -2,8 +2,8 @@
 
 import click
 
-from analysis.judging.codes import JumpRequirement
 from analysis.judging.envelope import envelope_of
+from analysis.judging.jump_limits import JumpRequirement
 from harness.cli.output import finish, json_option, table
 from harness.configuration.code_file import load_code
 

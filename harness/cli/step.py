@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from rich.table import Table
 
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.jump.criteria import show_reading
 from analysis.signals.recording import SensorTolerances
 from harness.assessment import assess_jump

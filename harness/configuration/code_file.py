@@ -10,8 +10,9 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from analysis.errors import InputError
-from analysis.judging.codes import LABELS, Code, JumpRequirement, Requirement
+from analysis.judging.codes import LABELS, Code, Requirement
 from analysis.judging.envelope import envelope_of
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.settings import Settings
 from harness.configuration import builtin, toml_file
 from sequences.kind import Kind, find_kind

@@ -12,7 +12,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from analysis.errors import InputError
-from analysis.judging.codes import Code, Element, JumpRequirement, Requirement
+from analysis.judging.codes import Code, Requirement
+from analysis.judging.jump_limits import Element, JumpRequirement
 from analysis.settings import Settings
 from harness.configuration import builtin, toml_file
 from harness.configuration.code_file import load_code

@@ -26,6 +26,7 @@ from harness.storage.evidence.layout import (
     Event,
 )
 from harness.storage.evidence.manifest import Manifest, Provenance, StepEntry, read_manifest
+from harness.storage.history import ended_off, failures_cut_short, faults_in, measurements_in
 from harness.storage.journal import append_event
 from harness.storage.json_text import to_json
 from instruments.errors import FailureCause
@@ -220,7 +221,7 @@ class RunFolder:
         changes = self.changes() if changes is None else changes
         events = self._events()
         latest = {event["step"]: event for event in events if event["event"] in STEP_EVENTS}
-        failures = _failures_cut_short(events)
+        failures = failures_cut_short(events)
         return [
             replace(
                 self._record(index, latest.get(index), changes),
@@ -265,7 +266,7 @@ class RunFolder:
             captures=tuple(self.path / name for name in event["files"] if not name.endswith(LOG_SUFFIX)),
             logs=tuple(self.path / name for name in event["files"] if name.endswith(LOG_SUFFIX)),
             details=event["details"],
-            measurements=_measurements(event),
+            measurements=measurements_in(event),
             device_failure=event.get("device_failure"),
             device_failure_cause=event.get("device_failure_cause"),
         )
@@ -277,15 +278,15 @@ class RunFolder:
 
     def was_shut_down(self) -> bool:
         """Whether the last session ended with a shutdown that was confirmed."""
-        return _was_shut_down(self._sessions()[-1])
+        return ended_off(self._sessions()[-1])
 
     def faults(self) -> list[str]:
         """What went wrong since the run was last started or resumed."""
-        return _faults(self._sessions()[-1])
+        return faults_in(self._sessions()[-1])
 
     def earlier_faults(self) -> list[str]:
         """What went wrong before that."""
-        return [fault for session in self._sessions()[:-1] for fault in _faults(session)]
+        return [fault for session in self._sessions()[:-1] for fault in faults_in(session)]
 
     def sittings(self) -> tuple[Sitting, ...]:
         first, sittings = self.provenance, []
@@ -311,48 +312,3 @@ class RunFolder:
             if sessions:
                 sessions[-1].append(event)
         return sessions or [[]]
-
-
-def _measurements(event: Event) -> tuple[Measurement, ...]:
-    return tuple(Measurement(**stored) for stored in event.get("checks", ()))
-
-
-def _failures_cut_short(events: Sequence[Event]) -> dict[int, list[Measurement]]:
-    """By step: the checks that failed in attempts that did not finish."""
-    attempts: list[tuple[int, list[Measurement]]] = []
-    for event in events:
-        if event["event"] == "step started":
-            attempts.append((event["step"], []))
-        elif attempts and event["event"] == "step done":
-            attempts.pop()
-        elif attempts and event["event"] in ("check failed", "step fault"):
-            attempts[-1][1].extend(each for each in _measurements(event) if each.judged("").verdict == "fail")
-    failures: dict[int, list[Measurement]] = {}
-    for index, failed in attempts:
-        failures[index] = list(dict.fromkeys([*failures.get(index, ()), *failed]))
-    return failures
-
-
-def _was_shut_down(session: Sequence[Event]) -> bool:
-    shutdowns = [event for event in session if event["event"] == "shutdown"]
-    return bool(shutdowns) and not shutdowns[-1]["problems"]
-
-
-def _faults(session: Sequence[Event]) -> list[str]:
-    # Another attempt at the step must not hide these.
-    faults = [
-        f"Step {index + 1} failed its check {check.element}: {check.reason}"
-        for index, failed in _failures_cut_short(session).items()
-        for check in (each.judged("") for each in failed)
-    ]
-    for event in session:
-        if event["event"] == "fault":
-            faults.append(event["error"])
-        elif event["event"] == "shutdown":
-            faults += [f"Shutdown was not confirmed: {problem}" for problem in event["problems"]]
-    if not any(event["event"] == "shutdown" for event in session):
-        faults.append("The journal records no shutdown")
-    elif _was_shut_down(session) and any(event.get("problems") for event in session):
-        faults.append("A later attempt confirmed that the bench was off")
-    # The guardian repeats itself for as long as it cannot reach the bench.
-    return list(dict.fromkeys(faults))

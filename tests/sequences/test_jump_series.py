@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.jump_limits import JumpRequirement
 from controllers.models.droop import DROOP
 from harness import load_code, load_model
 from harness.configuration.code_file import code_from, marked_if_edited

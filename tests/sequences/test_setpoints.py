@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from analysis.errors import InputError
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.rating import Rating
 from analysis.signals.recording import SensorTolerances
 from analysis.stimuli.carrier import Carrier

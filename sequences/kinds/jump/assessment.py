@@ -8,7 +8,8 @@ from typing import Any, Protocol, runtime_checkable
 from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.judging.checks import Check
-from analysis.judging.codes import Code, JumpMethod, JumpRequirement, Requirement
+from analysis.judging.codes import Code, Requirement
+from analysis.judging.jump_limits import JumpMethod, JumpRequirement
 from analysis.jump.circuit import element_of
 from analysis.jump.finding import find_transient
 from analysis.jump.measured import MeasuredJump

@@ -9,8 +9,8 @@ from functools import partial
 from pydantic import Field
 
 from analysis.errors import InputError
-from analysis.judging.codes import JumpMethod, JumpRequirement
 from analysis.judging.impedance import impedance_matches
+from analysis.judging.jump_limits import JumpMethod, JumpRequirement
 from analysis.jump.criteria import show_impedance
 from analysis.jump.finding import find_transient
 from analysis.jump.measured import MeasuredJump

@@ -13,8 +13,8 @@ from analysis.events.jump_recovery import JumpRecovery
 from analysis.events.ramps import END_SHARE
 from analysis.frequency.response import OperatingPoint
 from analysis.judging.checks import Check
-from analysis.judging.codes import RECOVERY_BAND_PU, JumpRequirement
 from analysis.judging.impedance import impedance_matches
+from analysis.judging.jump_limits import RECOVERY_BAND_PU, JumpRequirement
 from analysis.judging.verdict import dispatch_doubts
 from analysis.jump.criteria import show_impedance
 from analysis.jump.transient import Jump

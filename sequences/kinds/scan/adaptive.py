@@ -14,7 +14,7 @@ from analysis.estimation.listening import busy_lines_hz, current_swing_pu
 from analysis.estimation.noise import current_power
 from analysis.estimation.solve import combine
 from analysis.frequency.response import Response
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.judging.refinement import Wish, next_wishes
 from analysis.stimuli.excitation import free_lines_hz, joint_experiments, scaled
 from analysis.stimuli.scan_labels import ScanLabels

@@ -12,7 +12,8 @@ from analysis.frequency.derived import derive, power_per_frequency
 from analysis.frequency.response import ELEMENTS, Response
 from analysis.frequency.sensors import with_sensor_errors
 from analysis.judging.checks import Check
-from analysis.judging.codes import Code, JumpRequirement, Requirement
+from analysis.judging.codes import Code, Requirement
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.judging.verdict import (
     BENCH_NOTCH,
     DISPATCH_TOLERANCE_PU,

@@ -7,7 +7,7 @@ import numpy as np
 from analysis.arrays import Complexes, Floats
 from analysis.frequency.derived import power_per_frequency
 from analysis.frequency.response import ELEMENTS, Response
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.judging.margin_curve import margin_curve, required_envelope
 from sequences.section import Area, Colour, Curve, Panel, Plot
 

@@ -13,8 +13,8 @@ from analysis.errors import InputError
 from analysis.estimation import estimate_response
 from analysis.estimation.baseband import highest_tone_hz
 from analysis.frequency.interpolation import FEWEST_TONES
-from analysis.judging.codes import JumpRequirement
 from analysis.judging.envelope import envelope_of
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.signals.recording import Recording
 from analysis.stimuli.excitation import (
     LONGEST_PERIOD_S,

@@ -5,4 +5,4 @@ from sequences.kind import Kind
 from sequences.kinds.scr_steps.assessment import assess
 from sequences.kinds.scr_steps.procedure import ScrSteps
 
-KIND = Kind("scr-steps", ScrSteps, assess, ScrStepsRequirement, noun="test of SCR steps")
+KIND = Kind("scr-steps", ScrSteps, assess, ScrStepsRequirement, noun="weak-grid test")

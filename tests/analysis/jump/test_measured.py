@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.errors import InputError
-from analysis.judging.codes import JumpMethod
+from analysis.judging.jump_limits import JumpMethod
 from analysis.jump.finding import find_transient
 from analysis.jump.measured import MeasuredJump
 from analysis.jump.transient import moving_average

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import harness
-from analysis.judging.codes import JumpRequirement
+from analysis.judging.jump_limits import JumpRequirement
 from analysis.judging.ramp_limits import RampRequirement
 from sequences.kinds.jump.procedure import JumpTest
 from sequences.kinds.rocof.procedure import RampTest
