@@ -51,6 +51,7 @@ def load_controller(path: Path) -> ControllerDevice:
             )
             with _blaming(file):
                 remarks = child.call("try_parameters", device.changed_parameters, device.sample_time_s)
+                child.call("check_constants", device.wiring.inputs)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return replace(device, remarks=(*device.wiring.remarks, *remarks))

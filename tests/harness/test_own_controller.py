@@ -224,6 +224,7 @@ def test_a_slip_in_the_device_file_gets_one_line(tmp_path, changes, told):
         ("awkward", {"parameters": {"Label": "x"}}, "Model_CheckParameters: that label is not allowed"),
         ("awkward", {"parameters": {"Label": "crash"}}, "when it was loaded, the controller crashed"),
         ("awkward", {"parameters": {"Fault": 1.5}}, "should be a whole number"),
+        ("awkward", {"inputs": AWKWARD_MAPPING["inputs"] | {"run": 300}}, "from -128 to 127, not 300"),
         ("library", {"parameters": {"H": 50}}, "50 is above the controller's maximum of 20"),
         ("PLECS", {"parameters": {"p1": 3}}, "give p2, which it has no default for"),
     ],
