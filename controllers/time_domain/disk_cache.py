@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numba
@@ -63,6 +64,8 @@ class _DiskCache(caching.NullCache):
             content = self._path.read_bytes()
             if hashlib.sha256(stored := content[_CHECKSUM_BYTES:]).digest() == content[:_CHECKSUM_BYTES]:
                 rtsys.initialize(target_context)
+                # numba files code from a user's file under this name, and imports it when it reads that back.
+                sys.modules.setdefault("<dynamic>", ModuleType("<dynamic>"))
                 result = compiler.CompileResult._rebuild(target_context, *pickle.loads(stored))
                 # The classes in a user's file are new each time that it is run.
                 return result._replace(signature=result.signature.replace(args=tuple(sig)))

@@ -1,5 +1,6 @@
 """Compiled code is taken from the disk only if nothing that it was made from has changed."""
 
+import gc
 import sys
 import types
 
@@ -72,6 +73,7 @@ def load(monkeypatch, tmp_path):
 
 def run(names):
     """Whether the compiled equations came from the disk. They have to agree with plain Python."""
+    gc.collect()  # or numba may still hold what an earlier compilation left
     for function in (names.deepest, names.helper):
         register_jitable(forceinline=True)(function)
     compiled, arguments = compiled_once(names.equations), (0.3, names.Pair(first=1.0, second=2.0))
