@@ -165,7 +165,8 @@ class RampResponse:
 
     def power_per_angle(self, frequency_hz: float) -> Reading:
         """What a scan's |P/theta| would be, by the fit."""
-        reading = self.fit.reading(lambda swing: swing.power_per_angle(frequency_hz, self.trace.f0_hz))
+        tone_hz = np.array([frequency_hz])
+        reading = self.fit.reading(lambda swing: float(swing.power_per_angle(tone_hz, self.trace.f0_hz)[0]))
         return reading.widened(_SCAN_FORM_SHARE + self.gain_share)
 
     @cached_property

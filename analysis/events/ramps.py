@@ -9,7 +9,7 @@ import numpy as np
 from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.events.frequency import POINTS_PER_CYCLE, WINDOW_CYCLES, FrequencyTrace
-from analysis.events.scatter import half_widths, noise_of
+from analysis.events.scatter import POINTS_PER_VALUE, half_widths, noise_of
 from analysis.reading import Reading
 
 LEAST_CHANGE_HZ = 0.08
@@ -27,7 +27,7 @@ _SHORT_LEAD_IN_S = 0.15
 _FEWEST_CYCLES = 4
 _MOST_CORNERS = 40
 _SMOOTHING_POINTS = 4 * POINTS_PER_CYCLE + 1
-_LARGEST_REACTANCE_PU = 1.5
+_WEAK_GRID_PU, _LARGEST_REACTANCE_PU = 0.3, 1.5
 # A phase jump is a spike of the frequency, which lines miss by more than this share of their range.
 _WORST_MISFIT = 0.5
 # What the corners' shape and the recorder's clock leave uncertain.
@@ -72,6 +72,8 @@ class RampCourse:
     source_hz: Floats
     # Between the sensors and the source: given, or fitted.
     reactance_pu: float
+    # The data rule out a smaller one. Zero if it was given.
+    least_reactance_pu: float
 
 
 def ramps_as_played(
@@ -80,25 +82,15 @@ def ramps_as_played(
     """Fits ramps that were to start and end at these times, in turn. They may turn out flat."""
     known_pu = impedance_pu or 0j
     source_hz = trace.frequency_hz - trace.shift_hz(known_pu)
-    lines = _Lines(trace, source_hz, np.array(corners_s), fits_reactance=impedance_pu is None)
+    lines = _Lines(trace, source_hz, np.array(corners_s), 0.0 if impedance_pu is None else None)
     source_hz -= lines.reactance_pu * trace.shift_hz_per_pu
     ramps = lines.ramps(range(1, len(corners_s), 2))
-    return RampCourse(ramps, source_hz, known_pu.imag + lines.reactance_pu)
+    return RampCourse(ramps, source_hz, known_pu.imag + lines.reactance_pu, lines.least_reactance_pu)
 
 
 def find_ramps(trace: FrequencyTrace) -> RampCourse:
     """Raises NoRamp. The reactance to the source is fitted too, since power turns the voltage."""
-    source_hz = trace.frequency_hz
-    for share in (_ROUGH, _FINE):
-        lines = _Lines(trace, trace.frequency_hz, _corners_s(trace, source_hz, share), fits_reactance=True)
-        source_hz = trace.frequency_hz - lines.reactance_pu * trace.shift_hz_per_pu
-    if abs(lines.levels_hz[1] - lines.levels_hz[0]) > LEAST_CHANGE_HZ:
-        # A slow ramp hides a short lead-in among the errors that the search for corners allows.
-        corners_s = np.array([min(_SHORT_LEAD_IN_S, lines.edges_s[1] / 2), *lines.edges_s[1:-1]])
-        lines = _Lines(trace, trace.frequency_hz, corners_s, fits_reactance=True)
-    rates = lines.rates_hz_per_s
-    if (is_alike := abs(np.diff(rates)) < _ALIKE_SHARE * abs(rates[1:])).any():
-        lines = _Lines(trace, trace.frequency_hz, lines.edges_s[1:-1][~is_alike], fits_reactance=True)
+    lines = _best_lines(trace)
     changes_hz, rates = abs(np.diff(lines.levels_hz)), abs(lines.rates_hz_per_s)
     is_large = changes_hz > max(LEAST_CHANGE_HZ, 2 * _FINE * np.ptp(lines.levels_hz))
     least_rate = max(LEAST_ROCOF_HZ_PER_S, _FLATTEST_SHARE * rates[is_large].max(initial=0))
@@ -112,7 +104,41 @@ def find_ramps(trace: FrequencyTrace) -> RampCourse:
     ramps = lines.ramps(found)
     if ramps[0].end_s - ramps[0].start_s.value < _FEWEST_CYCLES / trace.f0_hz:
         raise NoRamp(f"the frequency moves within less than {_FEWEST_CYCLES} cycles, as in a jump")
-    return RampCourse(ramps, source_hz, lines.reactance_pu)
+    source_hz = trace.frequency_hz - lines.reactance_pu * trace.shift_hz_per_pu
+    return RampCourse(ramps, source_hz, lines.reactance_pu, lines.least_reactance_pu)
+
+
+def _best_lines(trace: FrequencyTrace) -> "_Lines":
+    """A reactance delays the ramp at the terminals, so a fit from none may just move the corners."""
+    stiff = _lines_from(trace, 0.0)
+    try:
+        weak = _lines_from(trace, _WEAK_GRID_PU)
+    except NoRamp:
+        return stiff
+    return min(stiff, weak, key=lambda lines: lines.cost)
+
+
+def _lines_from(trace: FrequencyTrace, start_pu: float) -> "_Lines":
+    def through(corners_s: Floats) -> _Lines:
+        return _Lines(trace, trace.frequency_hz, corners_s, start_pu)
+
+    reactance_pu = start_pu
+    for share in (_ROUGH, _FINE):
+        lines = through(_corners_s(trace, trace.frequency_hz - reactance_pu * trace.shift_hz_per_pu, share))
+        reactance_pu = lines.reactance_pu
+    if abs(lines.levels_hz[1] - lines.levels_hz[0]) > LEAST_CHANGE_HZ:
+        # A slow ramp hides a short lead-in among the errors that the search for corners allows.
+        lines = through(np.array([min(_SHORT_LEAD_IN_S, lines.edges_s[1] / 2), *lines.edges_s[1:-1]]))
+    while (is_alike := abs(np.diff(rates := lines.rates_hz_per_s)) < _ALIKE_SHARE * abs(rates[1:])).any():
+        lines = through(lines.edges_s[1:-1][~is_alike])
+    # Smoothing rounds a sharp corner, which then passes for several.
+    while (is_close := np.diff(corners_s := lines.edges_s[1:-1]) < _FEWEST_CYCLES / trace.f0_hz).any():
+        first = int(is_close.argmax())
+        fewer = through(np.delete(corners_s, first))
+        if fewer.cost >= lines.cost:
+            break
+        lines = fewer
+    return lines
 
 
 def _corners_s(trace: FrequencyTrace, frequency_hz: Floats, share: float) -> Floats:
@@ -122,7 +148,8 @@ def _corners_s(trace: FrequencyTrace, frequency_hz: Floats, share: float) -> Flo
     time_s = trace.time_s
     smooth_hz = median_filter(frequency_hz, _SMOOTHING_POINTS, mode="mirror")
     smooth_hz = uniform_filter1d(smooth_hz, _SMOOTHING_POINTS, mode="nearest")
-    if np.ptp(smooth_hz) < LEAST_CHANGE_HZ:
+    # Smoothing cuts the top off a ramp that the recording ends in.
+    if np.ptp(smooth_hz) < LEAST_CHANGE_HZ / 2:
         raise NoRamp(f"the frequency stays between {smooth_hz.min():.3f} and {smooth_hz.max():.3f} Hz")
     near_hz = max(share * np.ptp(smooth_hz), LEAST_CHANGE_HZ / 4, 2 * noise_of(frequency_hz))
 
@@ -145,20 +172,22 @@ class _Lines:
     """f = level + slope t + the sum of bend_k max(t - corner_k, 0), with corners as round as the window's."""
 
     def __init__(
-        self, trace: FrequencyTrace, frequency_hz: Floats, corners_s: Floats, fits_reactance: bool
+        self, trace: FrequencyTrace, frequency_hz: Floats, corners_s: Floats, start_pu: float | None
     ) -> None:
+        """The fit of the reactance starts from `start_pu`. With None, there is no reactance."""
         from scipy.optimize import least_squares
 
         self._trace, self._count = trace, len(corners_s)
-        self._shift = trace.shift_hz_per_pu * fits_reactance
+        self._shift = trace.shift_hz_per_pu * (start_pu is not None)
         time_s, slip_hz = trace.time_s, frequency_hz - trace.f0_hz
-        linear = np.linalg.lstsq(self._basis(corners_s)[0][:, :-1], slip_hz)[0]
+        start_pu = start_pu or 0.0
+        linear = np.linalg.lstsq(self._basis(corners_s)[0][:, :-1], slip_hz - start_pu * self._shift)[0]
         # A corner cannot pass its neighbour.
         fences_s = np.array([time_s[0] - trace.step_s, *map(np.mean, pairwise(corners_s)), time_s[-1]])
         free = np.full(len(linear), np.inf)
         lowest = [*-free, -_LARGEST_REACTANCE_PU, *fences_s[: self._count]]
         highest = [*free, _LARGEST_REACTANCE_PU, *fences_s[1 : self._count + 1]]
-        start = np.clip([*linear, 0.0, *corners_s], lowest, highest)
+        start = np.clip([*linear, start_pu, *corners_s], lowest, highest)
         fit = least_squares(
             lambda values: self._basis(self._corners(values))[0] @ values[: self._count + 3] - slip_hz,
             start,
@@ -169,11 +198,24 @@ class _Lines:
             max_nfev=30,
         )
         self._values, self.residual = fit.x, fit.fun
-        self.reactance_pu = max(0.0, float(fit.x[self._count + 2]))
+        # The solver may leave a parameter that has no effect at any value.
+        self.reactance_pu = max(0.0, float(fit.x[self._count + 2])) if self._shift.any() else 0.0
         self.edges_s = np.array([0.0, *self._corners(fit.x), time_s[-1] + 1 / trace.f0_hz])
         self.rates_hz_per_s = np.cumsum(fit.x[1 : self._count + 2])
         changes_hz = self.rates_hz_per_s * np.diff(self.edges_s)
         self.levels_hz = trace.f0_hz + np.cumsum([fit.x[0], *changes_hz])
+
+    @property
+    def cost(self) -> float:
+        """Schwarz's criterion, in which a corner has to earn its two parameters."""
+        count = len(self.residual) / POINTS_PER_VALUE
+        return float(count * np.log(self.residual @ self.residual) + 2 * self._count * np.log(count))
+
+    @property
+    def least_reactance_pu(self) -> float:
+        gradient = np.eye(len(self._values))[[self._count + 2]]
+        (width_pu,) = half_widths(self._slopes(self._values), self.residual, gradient)
+        return max(0.0, self.reactance_pu - float(width_pu))
 
     def _corners(self, values: Floats) -> Floats:
         return values[self._count + 3 :]

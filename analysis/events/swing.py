@@ -7,17 +7,24 @@ takes D^2 X / (2 w0) off the H of a plain regression. `lag` is damping against t
 grid follower's filter. G and T are a governor or, with G negative, a loop that brings the power back. A dead
 band acts on D and G: at the device's own frequency or, in a grid follower, at the filtered one. Losses bend
 the result, and so does the power-angle curve, which is allowed for from the measured power and voltage.
+A filter F on the measured power multiplies N and `lag` by 1 + s F. That adds D F / 2 to the inertia which
+the grid gets, and H includes it.
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 
 from analysis.arrays import Floats
-from analysis.events.frequency import FrequencyTrace
+from analysis.events.frequency import POINTS_PER_CYCLE, FrequencyTrace
+from analysis.events.scatter import noise_of
+
+_SMOOTHING_POINTS = 6 * POINTS_PER_CYCLE + 1
+# A point that is more standard deviations from the smooth curve is no noise.
+_NOISE_REACH = 3.5
 
 
 @cache
@@ -25,6 +32,22 @@ def _tustin(order: int) -> Floats:
     """Row k is (1 - 1/z)^k (1 + 1/z)^(order - k): Tustin's rule for s^k."""
     factors = ([1.0] * k + [-1.0] * (order - k) for k in range(order + 1))
     return np.array([polyfromroots(roots)[::-1] for roots in factors])
+
+
+@lru_cache(maxsize=1)
+def _without_noise(trace: FrequencyTrace) -> list[Floats]:
+    """The frequency, and its shift per pu. A fit would add a dead band that saw noise, just to hide it."""
+    from scipy.signal import savgol_filter
+
+    signals = []
+    for each in trace.frequency_hz, trace.shift_hz_per_pu:
+        smooth = savgol_filter(each, _SMOOTHING_POINTS, polyorder=2, mode="mirror")
+        signals.append(np.where(abs(each - smooth) < _NOISE_REACH * noise_of(each), smooth, each))
+    return signals
+
+
+def _times_s(polynomial: Floats) -> Floats:
+    return np.concatenate([[0.0], polynomial[:-1]])
 
 
 class Swing(NamedTuple):
@@ -40,6 +63,7 @@ class Swing(NamedTuple):
     loss_pu: float = 0.0
     # How much of a voltage source's bend the power-angle curve has.
     bend: float = 1.0
+    filter_s: float = 0.0
 
     @property
     def stiffness_pu(self) -> float:
@@ -62,23 +86,33 @@ class Swing(NamedTuple):
         """The D of a plain swing equation that is as well damped."""
         return self.damping_pu + self.lag_s * 2 * math.pi * f0_hz / self.reactance_pu
 
+    @lru_cache(maxsize=1)  # noqa: B019 (a fit asks for the power and then for the gain)
     def _polynomials(self, f0_hz: float) -> Floats:
         """N, its part with no H, and the denominator, each times 1 + s T. Powers of s rise."""
-        governed = np.array([1.0, 0, 0, 0])
-        direct = np.array([1, self.governor_s, 0, 0])
-        inertial = np.array([0, 2, 2 * self.governor_s, 0])
+        filter_s, governor_s = self.filter_s, self.governor_s
+        governed = np.array([1, filter_s, 0, 0, 0])
+        direct = np.array([1, filter_s + governor_s, filter_s * governor_s, 0, 0])
+        inertial, rotor_s = 2 * _times_s(direct), self.inertia_s - self.damping_pu * filter_s / 2
         droop = self.damping_pu * direct + self.governor_pu * governed
         # Noise can take a grid follower's figures below zero, which must not make the model unstable.
         damping_pu = max(self.damping_pu, 0)
-        opening = max(self.inertia_s, 0) * inertial + damping_pu * direct
+        opening = max(rotor_s, 0) * inertial + damping_pu * direct
         opening += max(self.governor_pu, -damping_pu) * governed
         delays = self.lag_s * direct + self.reactance_pu / (2 * math.pi * f0_hz) * opening
-        return np.array([self.inertia_s * inertial + droop, droop, direct + np.append(0, delays[:-1])])
+        denominator = _times_s(delays)
+        denominator[:2] += 1, governor_s
+        return np.array([rotor_s * inertial + droop, droop, denominator])
 
-    def power_per_angle(self, frequency_hz: float, f0_hz: float) -> float:
+    def power_per_angle(self, frequency_hz: Floats, f0_hz: float) -> Floats:
         """|P/theta| for a small signal, in pu/rad, with no dead band."""
-        whole, _, denominator = self._polynomials(f0_hz) @ (2j * math.pi * frequency_hz) ** np.arange(4)
-        return float(abs(whole / denominator)) * frequency_hz / f0_hz
+        # The squared size of a + b s + c s^2 + d s^3 + e s^4, from its real and its imaginary part.
+        squared = (2 * math.pi * frequency_hz) ** 2
+        whole, denominator = (
+            (a - squared * (c - squared * e)) ** 2 + squared * (b - squared * d) ** 2
+            for a, b, c, d, e in self._polynomials(f0_hz)[::2].tolist()
+        )
+        gain: Floats = np.sqrt(whole / denominator) * frequency_hz / f0_hz
+        return gain
 
     def power(self, trace: FrequencyTrace, before_hz: float) -> Floats:
         """From rest at `before_hz`."""
@@ -100,10 +134,12 @@ class Swing(NamedTuple):
         bent_hz = self.reactance_pu * by_voltage + self.reactance_pu**3 * by_sine
         change = -through(whole, moved_hz + self.bend * bent_hz)
         if band_hz := self.dead_band_hz:
+            frequency_hz, shift_hz_per_pu = _without_noise(trace)
+            seen_hz = frequency_hz - before_hz
             if self.own_band_hz:
-                seen_hz = moved_hz + self.reactance_pu * trace.shift_hz_per_pu
+                seen_hz += self.reactance_pu * shift_hz_per_pu
             else:
-                seen_hz = lfilter([1, 1], [1 + rate * self.lag_s, 1 - rate * self.lag_s], moved_hz)
+                seen_hz = lfilter([1, 1], [1 + rate * self.lag_s, 1 - rate * self.lag_s], seen_hz)
                 droop = droop + self.lag_s * np.roll(droop, 1)
             change += through(
                 droop, (slip_hz + seen_hz).clip(-band_hz, band_hz) - min(max(slip_hz, -band_hz), band_hz)

@@ -34,6 +34,7 @@ _TERMS = {
     "bend": {"bend": _Free(0.5, 0.0, 3.0, 1.0)},
     "loss": {"loss_pu": _Free(0.0, -0.1, 0.1, 0.02)},
     "lag": {"lag_s": _Free(0.02, 0.0, 5.0, 0.02)},
+    "power filter": {"filter_s": _Free(0.005, 0.0, 0.05, 0.005)},
     "own band": {"own_band_hz": _Free(0.02, 0.0, 0.6, 0.01)},
     "filtered band": {"filtered_band_hz": _Free(0.02, 0.0, 0.6, 0.01), "lag_s": _Free(0.1, 0.001, 5.0, 0.02)},
     "governor": {"governor_pu": _Free(2.0, 0.0, 2000.0, 10.0), "governor_s": _Free(0.5, 0.15, 30.0, 0.5)},
@@ -54,8 +55,12 @@ _RIVAL_WIDTHS = 2.0
 _WIDEST_BAND_SHARE = 0.6
 _FEWEST_POINTS = 12
 _DISTINCT_S = 0.2
+# Of a device's own reactances.
+_LARGEST_USUAL_PU = 0.5
 # With a larger misfit, the search starts again from a machine with this inertia.
 _LOST_SHARE, _MACHINE_S = 0.03, 3.0
+# Data with less noise are not weighted. The ratio is of the angle's noise to the power's, in rad/pu.
+_LEAST_NOISE_PU, _MOST_NOISE_RATIO = 2e-5, 3.0
 # With less, the power does not answer the frequency.
 LEAST_RESPONSE_PU = 0.01
 
@@ -73,6 +78,39 @@ class _Data:
     def measured_pu(self) -> Floats:
         return self.trace.power_pu.real[self.used]
 
+    @cached_property
+    def _angle_per_power_noise(self) -> float:
+        """In rad/pu. The magnitude and Q have the noise of the angle and P, and less of the response."""
+        angle, power = noise_of(self.trace.voltage_pu), noise_of(self.trace.power_pu.imag)
+        return min(angle / math.hypot(power, _LEAST_NOISE_PU), _MOST_NOISE_RATIO)
+
+    @cached_property
+    def _mirrored(self) -> np.ndarray:
+        """The points in use, mirrored at their end up to a count that is quick to transform."""
+        from scipy.fft import next_fast_len
+
+        rows = np.flatnonzero(self.used)
+        return np.pad(rows, (0, next_fast_len(len(rows), real=True) - len(rows)), "symmetric")
+
+    @cached_property
+    def _cosines_hz(self) -> Floats:
+        """The frequencies of the residual's cosine transform, as Tustin's rule maps them."""
+        count = len(self._mirrored)
+        return np.tan(np.pi / 2 * np.arange(count) / count) / (np.pi * self.trace.step_s)
+
+    def residual(self, swing: Swing) -> Floats:
+        """Each frequency in it is divided by its noise, as a multiple of the power's own.
+
+        The equation passes the noise of the voltage's angle on to the power. With no weights, the fit would
+        prefer a device that passes less of it, and that noise would hide the terms that are needed.
+        """
+        from scipy.fft import dct, idct
+
+        passed = self._angle_per_power_noise * swing.power_per_angle(self._cosines_hz, self.trace.f0_hz)
+        missed_pu = (self.power(swing) - self.trace.power_pu.real)[self._mirrored]
+        weighted_pu: Floats = idct(dct(missed_pu) / np.sqrt(1 + passed**2))
+        return weighted_pu[: len(self.measured_pu)]
+
     def fit(self, terms: tuple[str, ...], start: Mapping[str, float]) -> "_Fit":
         from scipy.optimize import least_squares
 
@@ -86,7 +124,7 @@ class _Data:
             return Swing(**dict(zip(free, values.tolist(), strict=True)))
 
         found = least_squares(
-            lambda values: self.power(swing(values))[self.used] - self.measured_pu,
+            lambda values: self.residual(swing(values)),
             np.clip([start.get(name, each.start) for name, each in free.items()], lowest, highest),
             bounds=(lowest, highest),
             x_scale=usual,
@@ -122,9 +160,25 @@ class _Fit:
         for term in _TERMS:
             if term not in self.terms:
                 kept = [each for each in self.terms if {each, term} not in _EITHER]
-                start = {name: getattr(self.swing, name) for each in kept for name in _TERMS[each]}
-                fits.append(self.data.fit((*kept, term), start))
+                if term == "own band" and "filtered band" in self.terms:
+                    kept.append("lag")
+                fits.append(self._changed(kept, term))
         return fits
+
+    def reduced(self) -> list["_Fit"]:
+        """Without each of its terms. A filtered band leaves its lag behind."""
+        return [
+            self._changed([each for each in self.terms if each != term] + ["lag"] * (term == "filtered band"))
+            for term in self.terms[1:]
+        ]
+
+    def _changed(self, kept: list[str], *added: str) -> "_Fit":
+        start = {name: getattr(self.swing, name) for each in kept for name in _TERMS[each]}
+        if added == ("lag",) and (spare_pu := self.swing.reactance_pu - _LARGEST_USUAL_PU) > 0:
+            # With no lag, X had to make the whole delay. The lag starts with the part that X gives up.
+            lag_s = spare_pu * abs(self.swing.damping_pu) / (2 * math.pi * self.data.trace.f0_hz)
+            start |= {"reactance_pu": _LARGEST_USUAL_PU, "lag_s": max(lag_s, _TERMS["lag"]["lag_s"].start)}
+        return self.data.fit((*kept, *added), start)
 
     def is_beaten_by(self, other: "_Fit") -> bool:
         count = len(self.residual)
@@ -236,4 +290,11 @@ def _with_terms(fit: _Fit) -> SwingFit:
             break
         as_good = (each for each in rivals if fit.is_beaten_by(each) and not each.is_beaten_by(best))
         fit = min(as_good, key=lambda each: (len(each.free), each.squares))
+    # The first term taken may only have stood in for later ones, or have been the wrong one of a pair.
+    others = [each for each in rivals if len(each.free) <= len(fit.free) and each.squares < fit.squares]
+    if len(fit.free) > len(_TERMS["plain"]) + 1:
+        others += [each for each in fit.reduced() if not each.is_beaten_by(fit)]
+    if others:
+        simplest = min(others, key=lambda each: (len(each.free), each.squares))
+        fit, rivals = simplest, [fit, *simplest.extended()]
     return SwingFit(fit, [each for each in rivals if not each.is_beaten_by(fit)])

@@ -38,8 +38,18 @@ def test_the_frequency_is_true_off_nominal_with_harmonics():
         {"rocof": -0.1, "ramp_s": 3, "before_s": 0.2, "harmonics_pu": 0.03, "wander_hz": 0.002},
         {"damping_pu": 150, "droop_pu": 0.05},
         {"rocof": -1, "p_pu": 0.3, "limit_pu": 0.8},
+        {"inertia_s": 5, "droop_pu": 0.05, "damping_pu": 100, "dead_band_hz": 0.036, "device_pu": 0.35},
     ],
-    ids=["plain", "no hold", "fast", "lightly damped", "slow", "damped against the grid", "limited"],
+    ids=[
+        "plain",
+        "no hold",
+        "fast",
+        "lightly damped",
+        "slow",
+        "damped against the grid",
+        "limited",
+        "band and damping",
+    ],
 )
 def test_inertia_and_droop_are_those_of_the_closed_form(case):
     response, truth = measured(**case), USUAL | case
@@ -85,3 +95,31 @@ def test_with_no_hold_the_interval_allows_for_damping_that_passes_for_less_inert
     ramp = {"rocof": rocof, "ramp_s": ramp_s, "hold_s": 0, "noise_pu": 0.003, "rate_hz": 2000.0}
     inertia = measured(inertia_s=2.0, droop_pu=droop_pu, damping_pu=100.0, **ramp).inertia_s
     assert inertia.low < 2.0 < inertia.high
+
+
+@pytest.mark.parametrize(("inertia_s", "droop_pu", "device_pu"), [(2.0, 0.03, 0.1), (1.0, 0.05, 0.2)])
+def test_a_filter_on_the_power_adds_its_share_of_inertia(inertia_s, droop_pu, device_pu):
+    response = measured(inertia_s=inertia_s, droop_pu=droop_pu, device_pu=device_pu, filter_s=0.01)
+    assert response.inertia_s.value == pytest.approx(inertia_s + 0.01 / droop_pu / 2, rel=0.03)
+    assert response.fit.misfit < 0.002
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_voltage_s_noise_makes_neither_inertia_nor_a_dead_band(seed):
+    noisy = {"noise_pu": 0.005, "rate_hz": 2000.0, "seed": seed}
+    response = measured(inertia_s=2.0, droop_pu=0.04, device_pu=0.1, rocof=0.25, hold_s=1.0, **noisy)
+    assert response.inertia_s.value == pytest.approx(2.0, rel=0.05)
+    assert response.fit.swing.dead_band_hz == 0
+
+
+def test_a_light_device_does_not_hide_the_reactance_to_the_source():
+    light = {"inertia_s": 0.5, "device_pu": 0.1, "rocof": -2, "ramp_s": 0.5, "before_s": 0.1}
+    course = measured(grid_pu=0.3, **light).course
+    assert course.reactance_pu == pytest.approx(0.3, abs=0.03)
+    assert course.ramps[0].start_s.value == pytest.approx(0.1, abs=0.003)
+
+
+@pytest.mark.parametrize(("rocof", "ramp_s"), [(1, 0.11), (-4, 0.125)])
+def test_a_short_ramp_that_the_recording_ends_in_is_found(rocof, ramp_s):
+    (ramp,) = measured(f0_hz=50.0, rocof=rocof, ramp_s=ramp_s, hold_s=0, inertia_s=0.5).ramps
+    assert ramp.rocof_hz_per_s.low < rocof < ramp.rocof_hz_per_s.high

@@ -72,6 +72,7 @@ def test_a_grid_follower_has_neither_inertia_nor_droop():
     findings = found(load_model("gfl-typical"), MISO)
     assert not_passed(findings) == {"inertia": "fail", "distance from the droop value": "fail"}
     assert findings.figures["droop_pu"].reading.low > 1
+    assert findings.measured.course.reactance_pu == findings.impedance_pu.imag
     assert not_passed(found(load_model("gfl-typical"), ERCOT)) == {"inertia by the energy": "fail"}
 
 

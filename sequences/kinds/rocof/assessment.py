@@ -131,12 +131,16 @@ class RampFindings(Findings):
         """That the impedance was another than the code's, and that it is not known."""
         wanted_pu = requirement.impedance_pu
         wanted = f"the code's {show_impedance(wanted_pu)}"
-        if self.impedance_pu is not None:
-            is_right = impedance_matches(self.impedance_pu, wanted_pu)
-            return [] if is_right else [
-                f"the ramps were behind {show_impedance(self.impedance_pu)}, not {wanted}"
-            ], []
         seen_pu = self.measured.course.reactance_pu
+        if self.impedance_pu is not None:
+            stated = show_impedance(self.impedance_pu)
+            if not impedance_matches(self.impedance_pu, wanted_pu):
+                return [f"the ramps were behind {stated}, not {wanted}"], []
+            # The data may show less than was stated, since some of it may lie between device and sensors.
+            least_pu = max(self.measured.course.least_reactance_pu, self.impedance_pu.imag)
+            if not impedance_matches(complex(self.impedance_pu.real, least_pu), self.impedance_pu):
+                return [f"the data show a reactance of {seen_pu:.3f} pu, and {stated} was stated"], []
+            return [], []
         if impedance_matches(complex(wanted_pu.real, seen_pu), wanted_pu):
             return [], []
         return [], [

@@ -9,6 +9,7 @@ import pytest
 import harness
 from analysis.judging.jump_limits import JumpRequirement
 from analysis.judging.ramp_limits import RampRequirement
+from harness.assessment.events import assess_event
 from sequences.kinds.jump.procedure import JumpTest
 from sequences.kinds.rocof.procedure import RampTest
 from tests.support.event_trials import rig_for
@@ -59,6 +60,14 @@ def test_a_part_of_a_profile_can_fail_and_cannot_pass(ramp, tmp_path, changes, v
     asked = {"kind": "rocof", "rocof_hz_per_s": 0.5, "deviations_hz": [-0.5, 0], "p_pu": 0.1, "inertia_s": 3}
     (check,) = harness.analyze_event(ramp, rating_at(60), code=code_file(tmp_path, **asked | changes)).checks
     assert (check.verdict, reason in check.reason) == (verdict, True)
+
+
+@pytest.mark.parametrize(("grid_pu", "verdict"), [(0.0, "fail"), (0.3, "inconclusive")])
+def test_a_stated_impedance_that_the_data_rule_out_is_a_doubt(tmp_path, grid_pu, verdict):
+    asked = {"kind": "rocof", "rocof_hz_per_s": 0.5, "deviations_hz": [-0.5, 0], "p_pu": 0.1, "inertia_s": 8}
+    code = harness.load_code(code_file(tmp_path, **asked))
+    (check,) = assess_event(ramp_recording(grid_pu=grid_pu), rating_at(60), code, "none").checks
+    assert (check.verdict, "was stated" in check.reason) == (verdict, grid_pu > 0)
 
 
 def test_a_whole_profile_in_a_file_passes(tmp_path):
