@@ -167,8 +167,9 @@ def _on_own_frame(transient: Transient) -> Transient:
 def _without_mains(transient: Transient, filter_loss: float) -> Transient:
     """Ripple dv and di that is left moves the power by at most |dv| |i| + |v| |di|."""
     turns, steady_count = transient.grid_hz * transient.time_s, int(_before(transient).sum())
-    voltage, voltage_left_pu = ripple.without_mains(transient.voltage_pu, turns, steady_count)
-    current, current_left_pu = ripple.without_mains(transient.current_pu, turns, steady_count)
+    voltage, voltage_changes = ripple.without_mains(transient.voltage_pu, turns, steady_count)
+    current, current_changes = ripple.without_mains(transient.current_pu, turns, steady_count)
+    voltage_left_pu, current_left_pu = float(abs(voltage_changes).sum()), float(abs(current_changes).sum())
     current_left_pu += filter_loss * float(abs(current - transient.initial(current)).max())
     voltage_left_pu += ALIASED_FUNDAMENTAL * (transient.aliased or 0)
     ripple_pu = float(voltage_left_pu * abs(current).max() + current_left_pu * abs(voltage).max())
@@ -178,6 +179,7 @@ def _without_mains(transient: Transient, filter_loss: float) -> Transient:
         current_pu=current,
         ripple_pu=ripple_pu,
         current_ripple_pu=current_left_pu,
+        line_changes_pu=np.append(voltage_changes * abs(current).max(), current_changes * abs(voltage).max()),
     )
 
 

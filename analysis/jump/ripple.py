@@ -29,8 +29,8 @@ def _fit_lines(values: Complexes, turns: Floats, lines: Floats) -> tuple[Complex
     return fitted[: len(lines)], error
 
 
-def without_mains(values: Complexes, turns: Floats, steady_count: int) -> tuple[Complexes, float]:
-    """Takes out offsets, unbalance and harmonics. Also returns by how much the jump changed them."""
+def without_mains(values: Complexes, turns: Floats, steady_count: int) -> tuple[Complexes, Complexes]:
+    """Takes out offsets, unbalance and harmonics. Also returns by how much the jump changed each line."""
     per_cycle = 1 / (turns[1] - turns[0])
     highest = min(_HIGHEST_LINE, int(0.4 * per_cycle))
     lines = np.array([line for line in range(-highest, highest + 1) if line])
@@ -44,7 +44,9 @@ def without_mains(values: Complexes, turns: Floats, steady_count: int) -> tuple[
     cleaned = values.copy()
     for line, old_amplitude, new_amplitude in zip(lines, old, new, strict=True):
         cleaned -= np.where(turns < 0, old_amplitude, new_amplitude) * np.exp(2j * np.pi * line * turns)
-    return cleaned, float(abs(new - old).sum())
+    changes = np.zeros(2 * _HIGHEST_LINE + 1, complex)
+    changes[lines + _HIGHEST_LINE] = new - old
+    return cleaned, changes
 
 
 def switching_filter_s(values: Complexes, step_s: float, grid_hz: float) -> float:

@@ -66,6 +66,8 @@ class Transient:
     phase_sums: PhaseSums = field(default_factory=PhaseSums)
     # The current's own part of what is left.
     current_ripple_pu: float = 0.0
+    # How the jump changed each of the mains' lines, as power. Their sizes are a part of `ripple_pu`.
+    line_changes_pu: Complexes | complex = 0j
     # Where switching ripple has spoilt the voltage: how much of it falls on the fundamental. Otherwise None.
     aliased: float | None = None
 
@@ -133,13 +135,17 @@ def averaged(transients: Sequence[Transient]) -> Transient:
     first = transients[0]
     start_s, stop_s = max(each.time_s[0] for each in transients), min(each.time_s[-1] for each in transients)
     time_s = first.time_s[(first.time_s >= start_s) & (first.time_s <= stop_s)]
+    # A line's change averages as the samples do, so its noise shrinks. Other bounds average as sizes.
+    line_changes_pu = np.mean([each.line_changes_pu for each in transients], axis=0)
+    other_ripples_pu = [each.ripple_pu - np.abs(each.line_changes_pu).sum() for each in transients]
     return replace(
         first,
         time_s=time_s,
         voltage_pu=np.mean([np.interp(time_s, each.time_s, each.voltage_pu) for each in transients], axis=0),
         current_pu=np.mean([np.interp(time_s, each.time_s, each.current_pu) for each in transients], axis=0),
         timing_s=max(each.timing_s for each in transients),
-        ripple_pu=max(each.ripple_pu for each in transients),
+        ripple_pu=float(np.mean(other_ripples_pu) + abs(line_changes_pu).sum()),
+        line_changes_pu=line_changes_pu,
         doubts=tuple(dict.fromkeys(doubt for each in transients for doubt in each.doubts)),
         repeats=len(transients),
     )

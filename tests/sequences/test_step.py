@@ -41,6 +41,8 @@ def test_a_step_that_is_too_close_to_call_is_repeated_and_averaged():
     )
     assert (alone.verdict, together.verdict) == ("inconclusive", "pass")
     assert 1 < len(transients) < 16
+    assert averaged(transients[:1] * 3).ripple_pu == pytest.approx(transients[0].ripple_pu)
+    assert averaged(transients).ripple_pu <= max(each.ripple_pu for each in transients)
     assert rig.bench_time_s <= procedure.plan(rig.facts, MAGNITUDE).bench_time_s
 
 

@@ -28,6 +28,9 @@ _RETURN = Stimulus(fade_s=0.4)
 _RECOVERY_S = 0.9
 _OVERHEAD_S = 1.0  # The impedance is measured, and each stimulus waits in the output's queue.
 
+# The answer to a magnitude jump is several times smaller, against the same noise.
+_MOST_JUMPS = {"P/theta": 4, "Q/V": 12}
+
 
 class JumpLabels(Notes):
     kind: str  # phase or magnitude
@@ -72,7 +75,7 @@ class JumpTest(Procedure[JumpRequirement]):
     # The source jumps back after this long, for the recovery. None is the code's, if it has one.
     return_s: float | None = Field(None, ge=1, le=60)
     # While a check is too close to call, the jump is repeated, and the responses are averaged.
-    most_jumps: int = Field(4, ge=1, le=64)
+    most_jumps: int | None = Field(None, ge=1, le=64)
 
     def jump(self, requirement: JumpRequirement | None) -> Jump:
         given = [Jump("P/theta", self.phase_deg or 0), Jump("Q/V", self.magnitude_percent or 0)]
@@ -99,7 +102,9 @@ class JumpTest(Procedure[JumpRequirement]):
         return self.after_s or (requirement or JumpMethod()).observation_s
 
     def _most_jumps(self, requirement: JumpRequirement | None) -> int:
-        return self.most_jumps if requirement and requirement.limits_response else 1
+        if not (requirement and requirement.limits_response):
+            return 1
+        return self.most_jumps or _MOST_JUMPS[requirement.element]
 
     def _there_and_back(self, requirement: JumpRequirement | None) -> Program | None:
         if not (return_s := self.return_s or (requirement.return_s if requirement else None)):
