@@ -29,6 +29,7 @@ _LEAD_IN_CYCLES = 3
 SAME_LEVEL_HZ = 0.05
 # For what the swing equation leaves out: shares of H and of the droop's delay, and a time.
 _FORM_SHARE, _DELAY_SHARE, _FORM_S = 0.03, 0.2, 0.05
+_MOST_USUAL_TERMS = 3
 # Ramps say little about the frequencies at which a scan starts.
 _SCAN_FORM_SHARE = 0.1
 _DROOP_FORM_SHARE = 0.01
@@ -135,7 +136,9 @@ class RampResponse:
             and trace.time_s[-1] - each.end_s >= SHORTEST_HOLD_S
             for each in self.ramps
         )
-        delay_s = fit.swing.delay_inertia_s(trace.f0_hz) * (_DELAY_SHARE if is_whole else 1)
+        # A fit that needs many terms has the wrong form, and may trade a delay for inertia.
+        is_in_form = len(fit.best.terms) - 1 <= _MOST_USUAL_TERMS
+        delay_s = fit.swing.delay_inertia_s(trace.f0_hz) * (_DELAY_SHARE if is_whole and is_in_form else 1)
         return _grown(reading, math.hypot((_FORM_SHARE + self.gain_share) * reading.value, delay_s, _FORM_S))
 
     @cached_property

@@ -25,6 +25,7 @@ from analysis.events.scatter import noise_of
 _SMOOTHING_POINTS = 6 * POINTS_PER_CYCLE + 1
 # A point that is more standard deviations from the smooth curve is no noise.
 _NOISE_REACH = 3.5
+_RUNAWAY_PU = 1e12
 
 
 @cache
@@ -127,7 +128,8 @@ class Swing(NamedTuple):
 
         def through(numerator: Floats, signal_hz: Floats) -> Floats:
             filtered: Floats = lfilter(numerator[: order + 1] @ rule, poles, signal_hz)
-            return filtered / f0_hz
+            # A fit may try a filter that makes the swing unstable.
+            return np.fmax(np.fmin(filtered / f0_hz, _RUNAWAY_PU), -_RUNAWAY_PU)
 
         moved_hz, slip_hz = trace.frequency_hz - before_hz, before_hz - f0_hz
         by_voltage, by_sine = trace.bends_hz

@@ -11,6 +11,7 @@ from sequences.kinds.rocof import KIND
 from sequences.kinds.rocof.procedure import RampTest
 from sequences.section import Table
 from tests.support.event_trials import findings_of, rig_for
+from tests.support.jump_trials import mains_distortion
 from tests.support.population import draw
 
 LIMITS = {"settling_band_pu": 0.01, "droop_tolerance_pu": 0.05, "least_damping": 0.3, "inertia_s": 2.0}
@@ -126,3 +127,13 @@ def test_the_section_compares_the_ramps_with_a_scan():
         ("Inertia", "differ"),
         ("|P/theta| at 1 Hz", "agree"),
     ]
+
+
+def test_a_fit_with_many_terms_gives_no_pass_on_inertia_that_it_traded_for_a_delay():
+    inner_loops = {"kpv": 1.567, "kiv": 10.7, "kpc": 1.247, "feedforward": 0.683, "mq": 0.043, "tf_s": 0.0316}
+    impedances = {"xc_pu": 0.1588, "rc_pu": 0.0168, "rv_pu": 0.0457, "xv_pu": 0.0107}
+    model = VSM.with_parameters(inertia_s=0.552, damping_pu=77.0, **inner_loops, **impedances)
+    asked = RampRequirement(deviations_hz=(-1, 0), hold_s=2.5, p_pu=0, scr=3, inertia_s=2.5)
+    findings = found(model, asked, seed=10193, noisy=True, disturbance=mains_distortion)
+    assert "inertia" in not_passed(findings)
+    assert findings.figures["inertia_s"].reading.low < 0.552
