@@ -136,7 +136,7 @@ def averaged(transients: Sequence[Transient]) -> Transient:
     start_s, stop_s = max(each.time_s[0] for each in transients), min(each.time_s[-1] for each in transients)
     time_s = first.time_s[(first.time_s >= start_s) & (first.time_s <= stop_s)]
     # A line's change averages as the samples do, so its noise shrinks. Other bounds average as sizes.
-    line_changes_pu = np.mean([each.line_changes_pu for each in transients], axis=0)
+    line_changes_pu = np.array([each.line_changes_pu for each in transients]).mean(axis=0)
     other_ripples_pu = [each.ripple_pu - np.abs(each.line_changes_pu).sum() for each in transients]
     return replace(
         first,
