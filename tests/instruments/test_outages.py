@@ -87,6 +87,8 @@ def test_a_link_that_failed_is_reset_so_that_nothing_is_delivered_late():
             accepted = pool.submit(silent.accept)
             with pytest.raises(BenchFault, match="no reply in time"):
                 drivers.another("source", address=address, timeout_s=0.3).trips()
-        with accepted.result()[0] as link, pytest.raises(ConnectionError):  # noqa: PT012
+        with accepted.result()[0] as link, pytest.raises(OSError):  # noqa: PT011, PT012
             while link.recv(100):
                 continue
+            # Wine reads a reset as an ordinary end. But only a reset leaves no peer.
+            link.getpeername()
