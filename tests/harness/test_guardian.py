@@ -189,6 +189,9 @@ def test_whoever_relieves_a_guardian_tells_the_run_s_journal(served, cli):
     guardian = lab.guardian_of(os.getpid())
     guardian.suspend()
     try:
+        # It may have been caught holding an instrument's only connection.
+        for instrument in served.bench.scpi.values():
+            instrument.server.drop_connections()
         source.end_outage()
         assert cli("bench", "safe", "--bench", served.file).status == 0
         assert RunFolder(Path("run")).was_shut_down()
