@@ -32,9 +32,10 @@ pathlib.Path("paging").rename("paged")
 
 
 @pytest.fixture
-def served(tmp_path, cli, monkeypatch):
+def served(tmp_path, cli, monkeypatch, request):
     monkeypatch.setattr(writing, "write_report", lambda result, path: None)  # plots are slow
-    with served_bench(tmp_path, {"heartbeat_s": 4}, one_connection=True, watchdog=False) as bench:
+    one_connection = getattr(request, "param", True)
+    with served_bench(tmp_path, {"heartbeat_s": 4}, one_connection=one_connection, watchdog=False) as bench:
         yield bench
 
 
@@ -181,6 +182,8 @@ def test_another_bench_file_relieves_the_guardian_only_of_what_it_names(served, 
     assert cli("bench", "safe", "--bench", served.file, "--json").json["latched"]
 
 
+# A frozen guardian could be holding an instrument's only connection.
+@pytest.mark.parametrize("served", [False], ids=["several connections"], indirect=True)
 def test_whoever_relieves_a_guardian_tells_the_run_s_journal(served, cli):
     source = served.bench.scpi["source"].server
     lab.when_live(served, lambda: source.start_outage("refused"))
@@ -189,9 +192,6 @@ def test_whoever_relieves_a_guardian_tells_the_run_s_journal(served, cli):
     guardian = lab.guardian_of(os.getpid())
     guardian.suspend()
     try:
-        # It may have been caught holding an instrument's only connection.
-        for instrument in served.bench.scpi.values():
-            instrument.server.drop_connections()
         source.end_outage()
         assert cli("bench", "safe", "--bench", served.file).status == 0
         assert RunFolder(Path("run")).was_shut_down()
