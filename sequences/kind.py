@@ -59,6 +59,11 @@ def _built_in_folders() -> dict[str, str]:
     return {_NAME_OF_FOLDER.get(folder, folder.replace("_", "-")): folder for folder in folders}
 
 
+def is_known(name: str) -> bool:
+    """Searching the installed packages is slow, so the built-in kinds come first."""
+    return name in _built_in_folders() or name in kind_names()
+
+
 def kind_names() -> list[str]:
     return sorted({*_built_in_folders(), *entry_points(group=ENTRY_POINT_GROUP).names})
 
@@ -102,7 +107,7 @@ def kind_in_file(path: Path, attribute: str) -> Kind:
     }
     if attribute not in offered:
         raise InputError(f"{path} has no Kind called {attribute!r}. It has: {', '.join(offered) or 'none'}")
-    if (kind := offered[attribute]).name in kind_names():
+    if is_known((kind := offered[attribute]).name):
         raise InputError(f"{path}: there is already a kind of test {kind.name!r}. Give yours another name")
     _loaded[hashlib.sha256(source).digest(), attribute] = kind
     return kind

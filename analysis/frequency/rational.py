@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis.arrays import Complexes, Floats
+from analysis.signals.exponentials import synthesise
 
 _ITERATIONS = 8
 
@@ -19,11 +20,12 @@ class Rational:
     def at(self, frequency_hz: Floats) -> Complexes:
         return (1 / (2j * np.pi * frequency_hz[:, None] - self.poles)) @ self.residues
 
-    def step(self, time_s: Floats) -> tuple[Floats, Floats]:
-        """The response to a unit step at time zero, and its slope, each of shape (times, outputs)."""
-        modes = np.exp(np.outer(np.maximum(time_s, 0), self.poles))
-        slope = (modes @ self.residues).real * (time_s >= 0)[:, None]
-        return ((modes - 1) / self.poles @ self.residues).real, slope
+    def step(self, step_s: float, count: int) -> tuple[Floats, Floats]:
+        """The response to a unit step at the first sample, and its slope, each of shape (samples, outputs)."""
+        rates, finals = self.poles * step_s, self.residues / self.poles[:, None]
+        return synthesise(rates, finals, count) - finals.sum(axis=0).real, synthesise(
+            rates, self.residues, count
+        )
 
 
 def real_form(poles: Complexes) -> Complexes:
@@ -72,9 +74,11 @@ def relocated(
     mean = basis[:, :order].real.mean(axis=0) * (powers > 0)
     correction = _least_squares(system[:, :-1] - np.outer(system[:, -1], mean), -system[:, -1])
     correction /= 1 - mean @ correction
-    form = real_form(poles)
-    state = (form.T * poles @ np.linalg.inv(form.T)).real - np.outer(form.sum(axis=0).real, correction)
-    return np.linalg.eigvals(state).astype(complex)
+    # The fractions as a real system (A, b), in which a pair of poles is a block of two states.
+    turns = np.maximum(poles.imag[:-1], 0)
+    state = np.diag(poles.real) + np.diag(turns, 1) - np.diag(turns, -1)
+    inputs = 1 + np.sign(poles.imag)
+    return np.linalg.eigvals(state - inputs[:, None] * correction).astype(complex)
 
 
 def fit_residues(

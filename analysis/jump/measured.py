@@ -113,7 +113,15 @@ class MeasuredJump:
 
     def outcome(self, **changes: float | str) -> JumpOutcome:
         """Optionally with other values of the method's fields."""
-        jump, method = self.jump, self.method.model_copy(update=changes)
+        method = self.method.model_copy(update=changes)
+        return self._own_outcome if method == self.method else self._outcome_by(method)
+
+    @cached_property
+    def _own_outcome(self) -> JumpOutcome:
+        return self._outcome_by(self.method)
+
+    def _outcome_by(self, method: JumpMethod) -> JumpOutcome:
+        jump = self.jump
         gain_share, phase_rad = self._sensor_errors
         allowing = partial(
             evaluate, self._views, self.terminals, jump, method, gain_share=gain_share, phase_rad=phase_rad

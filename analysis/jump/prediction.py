@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -113,6 +114,7 @@ def _misses(errors: Floats, noise: Floats) -> bool:
     return bool(np.any(errors > _WORST_MISFIT + SIGMAS * noise) or np.median(errors) > _USUAL_MISFIT)
 
 
+@lru_cache(maxsize=4)  # Both directions of a jump ask for the same.
 def _fits_behind(response: Response, impedance_pu: complex) -> tuple[list[Rational], Floats, Floats]:
     """Stable fits of (1 + Y Z)^-1 Y, best first; and the best one's relative error and the noise.
 
@@ -156,8 +158,10 @@ class _Circuit:
         self._source_pu = self._point.moved(impedance_pu)
         self._time_s = np.arange(round(duration_s / _STEP_S), dtype=float) * _STEP_S
         # The current as d + jq, and its slope, after a unit step of the source on d and on q: (2, 2, times).
-        steps = np.array(fit.step(self._time_s)).reshape(2, -1, 2, 2)
-        self._spectra = np.fft.fft(-np.einsum("ktij,i->kjt", steps, np.array([1, 1j])), 2 * len(self._time_s))
+        steps = np.array(fit.step(_STEP_S, len(self._time_s))).reshape(2, -1, 2, 2)
+        self._spectra = np.fft.fft(
+            -(steps[:, :, 0] + 1j * steps[:, :, 1]).swapaxes(1, 2), 2 * len(self._time_s)
+        )
 
     def _changes(self, source_change_pu: Complexes) -> tuple[Complexes, Complexes]:
         """Of the terminals: di is the step response convolved with the source's increments du, and

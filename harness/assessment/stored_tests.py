@@ -8,7 +8,7 @@ from harness.configuration.code_file import code_from, marked_if_edited, require
 from harness.storage.evidence.layout import INPUTS, MANIFEST
 from harness.storage.json_text import to_json
 from harness.storage.run_folder import RunFolder, StepRecord
-from sequences.kind import Kind, find_kind, kind_in_file, kind_names, loaded_kind
+from sequences.kind import Kind, find_kind, is_known, kind_in_file, loaded_kind
 
 
 class Test(NamedTuple):
@@ -57,7 +57,7 @@ class StoredTests:
         """A run folder may come from anyone, so no file in it is run unasked."""
         folder = self._folder
         if (kept := folder.manifest.own_kinds.get(name)) is None:
-            if name not in kind_names():
+            if not is_known(name):
                 raise InputError(
                     f"{folder.path} has a step of the kind {name[:60]!r}, which is not known here. "
                     "Install the package that offers it"

@@ -1,5 +1,6 @@
 """Reads TOML files into settings, with errors that name the file, the key and the remedy."""
 
+import functools
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,7 @@ SettingsType = TypeVar("SettingsType", bound=BaseModel)
 MAX_BYTES = 1_000_000
 
 # Slips that TOML forbids, by what their line looks like.
+_SEPARATOR = re.compile(r"[-\s]")
 _SYNTAX_HINTS = {
     r"=\s*[-+]?\d+,\d": "Write numbers with a decimal point, and no thousands separator",
     r"[\u2018\u2019\u201c\u201d\u201e]": "Use straight quotes",
@@ -121,16 +123,19 @@ def _alternatives(annotation: Any) -> list[Any]:
     return [annotation]
 
 
+@functools.cache
 def _fields(model: type[BaseModel]) -> dict[str, Any]:
     return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
 
 
 def plain_name(name: Any) -> str:
-    return re.sub(r"[-\s]", "_", str(name).strip().lower())
+    return _SEPARATOR.sub("_", str(name).strip().lower())
 
 
 def _conform(annotation: Any, value: Any, where: str) -> Any:
     """Spells keys and choices as the settings do, and refuses unknown ones with the nearest valid name."""
+    if value is None or type(value) in (int, float):
+        return value
     kinds = _alternatives(annotation)
     if isinstance(value, bool) and (int in kinds or float in kinds) and bool not in kinds:
         raise InputError(f"{where}: should be a number, not {str(value).lower()}")
@@ -160,10 +165,13 @@ def _conform(annotation: Any, value: Any, where: str) -> Any:
 
 def _conform_table(model: type[BaseModel], table: dict[str, Any], where: str) -> dict[str, Any]:
     fields = _fields(model)
-    spellings = {plain_name(name): name for name in fields}
     conformed = {}
     for typed, value in table.items():
-        name = typed if typed in fields else spellings.get(plain_name(typed), typed)
+        name = (
+            typed
+            if typed in fields
+            else next((each for each in fields if plain_name(each) == plain_name(typed)), typed)
+        )
         if name in conformed:
             raise InputError(f"{_join(where, name)}: given twice")
         if name not in fields and model.model_config.get("extra") == "forbid":

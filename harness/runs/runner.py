@@ -25,6 +25,7 @@ from harness.storage.evidence.lab_record import LabRecord
 from harness.storage.journal import now
 from harness.storage.json_text import to_json
 from harness.storage.run_folder import Manifest, Provenance, RunFolder, refuse_if_used
+from harness.system.one_thread import one_thread_for_algebra
 from instruments.roles import any_virtual
 from sequences.live.power_up import identify, off_if_refused
 from sequences.live.run_events import Emit
@@ -51,6 +52,7 @@ class Run:
         return self.result._repr_html_()
 
 
+@one_thread_for_algebra()
 def execute(
     sequence: Sequence,
     definition: BenchDefinition,

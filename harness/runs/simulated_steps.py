@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 
-from threadpoolctl import threadpool_limits
-
 from harness.assessment import Assessment, assess_step
 from harness.assessment.stored_tests import StoredTests
 from harness.benches.ideal import IdealBench
@@ -78,12 +76,10 @@ class SimulatedSteps:
         self._emit(event)
 
     def _one_by_one(self) -> Generator[tuple[int, Assessment], None, None]:
-        # A library's sums depend on how many threads share them.
-        with threadpool_limits(1):
-            for index, plan in self._wanted():
-                self._start_step(index)
-                record = simulate_step(self._bench, self._folder, index, plan, self._emit_sparingly)
-                yield index, assess_step(self._folder, record, self._tests.of(record))
+        for index, plan in self._wanted():
+            self._start_step(index)
+            record = simulate_step(self._bench, self._folder, index, plan, self._emit_sparingly)
+            yield index, assess_step(self._folder, record, self._tests.of(record))
 
     def _in_workers(self, jobs: int) -> Generator[tuple[int, Assessment], None, None]:
         from harness.runs.workers import StepOrder, delivered

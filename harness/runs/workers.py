@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from threadpoolctl import threadpool_limits
 
 from harness.assessment import Assessment, assess_step
 from harness.assessment.stored_tests import Test
@@ -26,6 +25,7 @@ from harness.runs.simulated_step import simulate_step
 from harness.storage.evidence.layout import CAPTURES, Event
 from harness.storage.journal import read_events
 from harness.storage.run_folder import Manifest, RunFolder, StepRecord
+from harness.system.one_thread import one_thread_for_algebra
 from instruments.own_driver import OWN_MODULE_PREFIX
 
 # The command waits for its workers to exit, and each would first search all its libraries for garbage.
@@ -97,7 +97,7 @@ def _work(pickled_order: bytes) -> StepDelivery:
     order: StepOrder = pickle.loads(pickled_order)
     with (
         tempfile.TemporaryDirectory(prefix="gridbench-") as scratch,
-        threadpool_limits(1),
+        one_thread_for_algebra(),
         redirect_stdout(sys.stderr),  # What a step prints would spoil the command's JSON.
     ):
         folder = RunFolder.create(Path(scratch), order.manifest, {})

@@ -16,6 +16,10 @@ CONVENTIONS = (
 
 def plain(value: Any) -> Any:
     """Arrays become lists, a complex number [re, im], and NaN or infinity null."""
+    if type(value) is float:  # nearly all values, so they come first
+        return value if math.isfinite(value) else None
+    if value is None or type(value) in (str, int, bool):
+        return value
     if dataclasses.is_dataclass(value):
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if hasattr(value, "tolist"):

@@ -89,7 +89,8 @@ class DaqStandIn:
         def handle(request: Any, context: Any) -> Any:
             while not self.answering.wait(0.02) and context.is_active():
                 pass
-            time.sleep(self._duration_s(name))
+            if duration_s := self._duration_s(name):
+                time.sleep(duration_s)
             try:
                 with self.card.plant.lock:
                     if not context.is_active():

@@ -28,11 +28,11 @@ class Amplifier:
         if settings.amplifier_lag_s:
             time_constants = np.arange(0, 8, step_s / (settings.amplifier_lag_s + step_s / 2))
             kernel = np.convolve(kernel, np.exp(-time_constants))
-        # One row for each step within a sample.
-        taps = np.pad(kernel, (0, -len(kernel) % steps)).reshape(-1, steps).T
+        # A row for each sample, the oldest first, and a column for each step within a sample.
+        taps = np.pad(kernel, (0, -len(kernel) % steps)).reshape(-1, steps)[::-1]
         gain = (1 + settings.amplifier_gain_error_percent / 100) * (-1 if settings.reversed_amplifier else 1)
-        self._taps: Floats = gain * taps / taps.sum(axis=1, keepdims=True)
-        self._history = np.zeros((3, taps.shape[1] - 1))
+        self._taps: Floats = gain * taps / taps.sum(axis=0)
+        self._history = np.zeros((3, len(taps) - 1))
         order = np.roll([0, 2, 1] if settings.swapped_phases else [0, 1, 2], int(settings.rotated_phases))
         axes = 2 / 3 * PHASE_AXES[order]
         self._to_alpha_beta_zero = np.array([axes.real, axes.imag, np.full(3, 1 / 3)])
@@ -41,11 +41,9 @@ class Amplifier:
         """The space vector and the zero sequence at each step."""
         samples = np.hstack([self._history, self._to_alpha_beta_zero @ reference_pu])
         self._history = samples[:, reference_pu.shape[1] :]
-        parts = np.empty((3, reference_pu.shape[1], len(self._taps)))
-        for part, row in zip(parts, samples, strict=True):
-            for step, taps in enumerate(self._taps):
-                part[:, step] = np.convolve(row, taps, "valid")
-        alpha, beta, zero = parts.reshape(3, -1)
+        # A convolution for each step within a sample, as one product.
+        newest = np.lib.stride_tricks.sliding_window_view(samples, len(self._taps), axis=1)
+        alpha, beta, zero = (newest.reshape(-1, len(self._taps)) @ self._taps).reshape(3, -1)
         return self._distorted(alpha, beta), zero
 
     def _distorted(self, alpha: Floats, beta: Floats) -> Complexes:

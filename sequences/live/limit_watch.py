@@ -30,7 +30,8 @@ def window_samples(rating: Rating, sample_rate_hz: float) -> int:
 def per_unit(raw: Floats, stream: Stream, rating: Rating) -> Floats:
     """The three voltages and three currents, per unit of their rated peaks."""
     bases = np.repeat([rating.peak_voltage_v, rating.peak_current_a], 3)
-    scaled: Floats = raw[:, : len(CHANNELS)] * (np.array(stream.scale[: len(CHANNELS)]) / bases)
+    # Channel after channel in memory, which makes each one's peak and mean several times quicker to find.
+    scaled: Floats = np.asfortranarray(raw[:, : len(CHANNELS)]) * (stream.scale[: len(CHANNELS)] / bases)
     return scaled
 
 
@@ -68,7 +69,7 @@ class LimitWatch:
         self._check_peaks(self.block_pu)
         self._waiting = np.concatenate([self._waiting, self.block_pu])
         while len(self._waiting) >= self._window:
-            window, self._waiting = np.split(self._waiting, [self._window])
+            window, self._waiting = self._waiting[: self._window], self._waiting[self._window :]
             self._check_window(window)
 
     def _check_peaks(self, samples_pu: Floats) -> dict[str, float]:
@@ -88,7 +89,9 @@ class LimitWatch:
             if rms_pu[weakest] < limits.least_voltage_pu:
                 self._trip(f"{CHANNELS[weakest]} fell to {rms_pu[weakest]:.3f} pu", "least_voltage_pu")
 
-        voltage, current = (space_vector(phases) * self._unwind for phases in np.hsplit(window_pu, 2))
+        voltage, current = (
+            space_vector(phases) * self._unwind for phases in (window_pu[:, :3], window_pu[:, 3:])
+        )
         slip_hz = float(np.angle(voltage[1:] * voltage[:-1].conj()).mean() * rate_hz / 2 / np.pi)
         is_live = rms_pu[weakest] > LIVE_VOLTAGE_PU
         self._frequency_errors_hz.append(abs(slip_hz) if is_live else 0.0)
@@ -131,11 +134,12 @@ class LimitWatch:
         self, values_pu: Floats, voltage_limit: str, current_limit: str, kind: str
     ) -> dict[str, float]:
         """Returns the highest value for each of the two limits."""
-        for channel, value_pu in zip(CHANNELS, values_pu, strict=True):
+        values = values_pu.tolist()
+        for channel, value_pu in zip(CHANNELS, values, strict=True):
             limit = voltage_limit if channel.startswith("v") else current_limit
             if not value_pu <= getattr(self.limits, limit):  # written so that NaN trips too
                 self._trip(f"{channel} reached {value_pu:.3f} pu {kind}", limit)
-        return {voltage_limit: float(values_pu[:3].max()), current_limit: float(values_pu[3:].max())}
+        return {voltage_limit: max(values[:3]), current_limit: max(values[3:])}
 
     def _trip(self, what: str, limit: str) -> None:
         value = getattr(self.limits, limit)

@@ -145,11 +145,18 @@ class Pump:
             started.set_result(self._play(stimulus))
             with self._changed:
                 self._changed.notify_all()
-        elif self._is_wanted() or self._acquisition.block_is_due():
+        elif self._is_wanted():
+            self._read()
+            # The sequence mostly wants more within a poll, which spares the instrument a question.
+            self._rest()
+        elif self._acquisition.block_is_due():
             self._read()
         else:
-            with self._changed:
-                self._changed.wait_for(lambda: self._to_play or self._is_wanted() or self._fault, POLL_S)
+            self._rest()
+
+    def _rest(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._to_play or self._is_wanted() or self._fault, POLL_S)
 
     def _next_block(self) -> Block:
         return self._acquisition.read_block()

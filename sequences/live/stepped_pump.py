@@ -52,6 +52,9 @@ class SteppedPump(Pump):
         if self._fault and not ready():
             raise self._fault
 
+    def _rest(self) -> None:
+        pass
+
     def _next_block(self) -> Block:
         while self._calls and self._calls[0][0] <= self.position:
             heapq.heappop(self._calls)[2]()

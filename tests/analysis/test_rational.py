@@ -18,7 +18,9 @@ def test_poles_and_the_step_response_are_recovered(real, decay, rad_s):
     fit = fit_rational(TONES_HZ, values, 1 / abs(values[:, 0]), 3)
     assert np.poly(fit.poles) == pytest.approx(denominator, rel=1e-5)
     time_s, expected = signal.step((numerator, denominator), T=np.linspace(0, 0.2, 50))
-    assert fit.step(time_s)[0][:, 0] == pytest.approx(expected, abs=1e-5 * abs(expected).max())
+    assert fit.step(time_s[1], len(time_s))[0][:, 0] == pytest.approx(
+        expected, abs=1e-5 * abs(expected).max()
+    )
 
 
 @given(seed=st.integers(0, 10_000), order=st.integers(2, 12))
