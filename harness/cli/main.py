@@ -18,7 +18,7 @@ from instruments.errors import BenchFault
 BAD_INPUT = 2
 BENCH_FAULT = 4
 # Python's own 700 would search the libraries again and again while they load.
-_OBJECTS_PER_COLLECTION = 200_000
+_OBJECTS_PER_COLLECTION = 10_000
 RATING_OPTIONS = {"f0_hz": "--f0", "s_base_va": "--s-base", "v_base_v": "--v-base"}
 
 # The summaries stand here so that --help imports none of the commands.

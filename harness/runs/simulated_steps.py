@@ -1,6 +1,5 @@
 """Takes the simulation bench through the steps, one by one or several at once."""
 
-import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 
@@ -12,9 +11,7 @@ from harness.benches.owner import owner_wants_a_stop
 from harness.runs.plan import StepPlan
 from harness.runs.simulated_step import simulate_step
 from harness.storage.run_folder import RunFolder
-from sequences.live.run_events import Emit, Measured, Progress, RunEvent, ShutDown, StepEnded, StepStarted
-
-_MEASURED_EVERY_S = 0.2
+from sequences.live.run_events import Emit, Progress, ShutDown, StepEnded, StepStarted
 
 
 class SimulatedSteps:
@@ -30,7 +27,6 @@ class SimulatedSteps:
         self._tests, self._records = StoredTests(folder), folder.steps(())
         # The points of a map at which a failure has stopped the sequence. With no map there is one point.
         self._stopped: list[dict[str, float]] = []
-        self._measured_s = 0.0
 
     def run(self, jobs: int) -> list[Assessment]:
         """However many jobs there are, the journal gets the same steps in the same order."""
@@ -67,18 +63,10 @@ class SimulatedSteps:
     def _start_step(self, index: int) -> None:
         self._emit(StepStarted(index, self._records[index].name, self._to_do[index].bench_time_s))
 
-    def _emit_sparingly(self, event: RunEvent) -> None:
-        """Measurements come hundreds of times a second, and each would wake the readers' threads."""
-        if isinstance(event, Measured):
-            if time.monotonic() < self._measured_s + _MEASURED_EVERY_S:
-                return
-            self._measured_s = time.monotonic()
-        self._emit(event)
-
     def _one_by_one(self) -> Generator[tuple[int, Assessment], None, None]:
         for index, plan in self._wanted():
             self._start_step(index)
-            record = simulate_step(self._bench, self._folder, index, plan, self._emit_sparingly)
+            record = simulate_step(self._bench, self._folder, index, plan, self._emit)
             yield index, assess_step(self._folder, record, self._tests.of(record))
 
     def _in_workers(self, jobs: int) -> Generator[tuple[int, Assessment], None, None]:

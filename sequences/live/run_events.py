@@ -10,6 +10,7 @@ from typing import Literal
 from analysis.judging.checks import Check, Measurement, Verdict
 
 MOST_WAITING = 1000
+_LATEST_EVERY_S = 0.05
 # How long a reader gets for the last events.
 DRAIN_S = 2.0
 
@@ -142,7 +143,7 @@ class EventQueue:
                     self._latest.clear()  # They are of the live bench, and would come after it.
                 self._dropped += len(self._waiting) == MOST_WAITING
                 self._waiting.append(event)
-            self._changed.notify()
+                self._changed.notify()
 
     def close(self) -> None:
         with self._changed:
@@ -152,7 +153,10 @@ class EventQueue:
     def take(self) -> list[RunEvent]:
         """Waits for some events. There are none once the queue is closed and empty."""
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._latest or self._is_closed)
+            # A simulation measures hundreds of times a second, so those events wake no thread.
+            while not self._changed.wait_for(lambda: self._waiting or self._is_closed, _LATEST_EVERY_S):
+                if self._latest:
+                    break
             lost = [Dropped(self._dropped)] if self._dropped else []
             events = [*lost, *self._waiting, *self._latest.values()]
             self._waiting.clear()
