@@ -21,7 +21,7 @@ class Rational:
         return (1 / (2j * np.pi * frequency_hz[:, None] - self.poles)) @ self.residues
 
     def step(self, step_s: float, count: int) -> tuple[Floats, Floats]:
-        """The response to a unit step at the first sample, and its slope, each of shape (samples, outputs)."""
+        """The response to a unit step at the first sample, and its slope: each (samples, outputs)."""
         rates, finals = self.poles * step_s, self.residues / self.poles[:, None]
         return synthesise(rates, finals, count) - finals.sum(axis=0).real, synthesise(
             rates, self.residues, count

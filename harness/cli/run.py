@@ -1,5 +1,7 @@
 """`gridbench run`."""
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NoReturn
 
@@ -85,7 +87,7 @@ def command(
     out = out or new_run_path(Path("runs"), sequence.name)
     prompts = bool(definition.build().manual_instruments)
     title, simulated = f"{definition.device_name}: {sequence.name}", bool(definition.file.virtual)
-    with printing_to_stderr(), run_screen(title, simulated, shown=not prompts) as reader:
+    with printing_to_stderr(), _workers(jobs), run_screen(title, simulated, shown=not prompts) as reader:
         run = execute(sequence, definition, out, say, resume, reader, jobs, routine)
     result, bench_time_s = run.result, run.folder.bench_time_s()
     steps = [
@@ -116,6 +118,14 @@ def command(
         f"{headline} after {bench_time_s:.1f} s on {where}. Report: {run.report}",
         verdict=result.outcome,
     )
+
+
+def _workers(jobs: int | None) -> AbstractContextManager[None]:
+    if jobs in (None, 1) or sys.platform != "linux":
+        return nullcontext()  # joblib starts its own.
+    from harness.runs.forked_workers import forked_workers
+
+    return forked_workers(jobs)
 
 
 def _step_lines(result: Result) -> list[str]:

@@ -68,7 +68,7 @@ def least_time_s(tones_hz: Floats) -> float:
     return _LISTEN_S + LATENCY_S + _PROBE_S + _round_s(_first_steady_s(tones_hz))
 
 
-def first_experiments(tones_hz: Floats, peak_pu: float) -> tuple[Tones, Tones]:
+def _first_experiments(tones_hz: Floats, peak_pu: float) -> tuple[Tones, Tones]:
     """The lowest tones get more, since drift and the transient compete with them."""
     return joint_experiments(tones_hz, np.hypot(1, np.minimum(_SWING_HZ / tones_hz, _MOST_BOOST)), peak_pu)
 
@@ -185,7 +185,7 @@ class AdaptiveScan:
         )
 
     def _first_round(self, tones_hz: Floats, background_pu: float) -> None:
-        pair = first_experiments(tones_hz, self._peak_pu)
+        pair = _first_experiments(tones_hz, self._peak_pu)
         share = self._probe(pair[0], background_pu)
         steady_s = _first_steady_s(tones_hz)
         found = self._measure(pair, share, steady_s)

@@ -20,10 +20,11 @@ from analysis.stimuli.excitation import (
     LONGEST_PERIOD_S,
     SHORTEST_PERIOD_S,
     choose_tones,
+    scaled,
     separate_experiments,
 )
 from analysis.stimuli.stimulus import MAX_TONES, Tones, common_period_s
-from sequences.kinds.scan.adaptive import FIRST_PERIOD_S, AdaptiveScan, first_experiments, least_time_s
+from sequences.kinds.scan.adaptive import FIRST_PERIOD_S, AdaptiveScan, least_time_s
 from sequences.kinds.scan.capture import FADE_S, LATENCY_S, capture_s, playing, record_experiments, stop_tones
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
 
@@ -155,8 +156,10 @@ class Scan(Procedure[JumpRequirement]):
         tones_hz = self.starting_tones_hz(facts, requirement)
         if self.mode == "adaptive":
             time_s = max(self.max_time_s, least_time_s(tones_hz))
-            first = first_experiments(tones_hz, self._peak_pu(facts))
-            return Plan(time_s + LATENCY_S, time_s, tuple(map(playing, first)))
+            # The limits are on the frequencies and the peak, so the phases need not be designed yet.
+            in_phase = Tones(tones_hz, *np.ones((2, len(tones_hz)), complex))
+            first = scaled(in_phase, self._peak_pu(facts) / in_phase.peak_pu)
+            return Plan(time_s + LATENCY_S, time_s, (playing(first),))
         pairs = self._pairs(facts, tones_hz)
         dwells_s = [pair.steady_s for pair in pairs]
         if self.mode == "stepped":

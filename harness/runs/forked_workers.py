@@ -1,0 +1,49 @@
+"""Workers that are copies of this process, so that none has to load the libraries again."""
+
+import multiprocessing
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import joblib
+
+import harness.runs.workers  # noqa: F401 (for the copies)
+from harness.benches.forks import tying_forks_to_this_process
+
+
+class _PoolBackend(joblib.ParallelBackendBase):  # type: ignore[misc]
+    """joblib's own backend for forks gives no result until it has them all."""
+
+    supports_retrieve_callback = True
+
+    def __init__(self, pool: ProcessPoolExecutor, count: int) -> None:
+        super().__init__()
+        self._pool, self._count = pool, count
+
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        return self._count
+
+    def submit(self, func: Callable[[], Any], callback: Callable[[Future[Any]], None]) -> Future[Any]:
+        future = self._pool.submit(func)
+        future.add_done_callback(callback)
+        return future
+
+    def retrieve_result_callback(self, out: Future[Any]) -> Any:
+        return out.result()
+
+
+@contextmanager
+def forked_workers(jobs: int) -> Iterator[None]:
+    """joblib uses them meanwhile. Only Linux forks safely, and only before any other thread has started."""
+    count = joblib.effective_n_jobs(jobs)
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
+        try:
+            with tying_forks_to_this_process():
+                pool.submit(int)  # The first task starts them all.
+            with joblib.parallel_config(backend=_PoolBackend(pool, count)):
+                yield
+        finally:
+            # A step that is still running is no longer wanted.
+            for worker in multiprocessing.active_children():
+                worker.kill()
