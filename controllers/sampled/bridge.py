@@ -75,18 +75,22 @@ def modulate(stage: Any, bridge: Any, a: float, b: float, c: float, current_pu: 
         bridge.mean_pu = space_vector(a, b, c)
         return
     half_pu = bridge.dc_pu / 2
-    scale = 1.0 if stage.is_index else 1 / half_pu
-    common = (max(a, b, c) + min(a, b, c)) / 2 if stage.centres_legs else 0.0
-    a = bridge.index[0] = min(max((a - common) * scale, -1.0), 1.0)
-    b = bridge.index[1] = min(max((b - common) * scale, -1.0), 1.0)
-    c = bridge.index[2] = min(max((c - common) * scale, -1.0), 1.0)
+    if stage.is_index:
+        a, b, c = a * half_pu, b * half_pu, c * half_pu
+    # Centring changes no line voltage, so it matters only to a leg that is past its end, or that switches.
+    if max(abs(a), abs(b), abs(c)) >= half_pu or stage.is_switching:
+        common = (max(a, b, c) + min(a, b, c)) / 2 if stage.centres_legs else 0.0
+        a = min(max(a - common, -half_pu), half_pu)
+        b = min(max(b - common, -half_pu), half_pu)
+        c = min(max(c - common, -half_pu), half_pu)
+        bridge.index[0], bridge.index[1], bridge.index[2] = a / half_pu, b / half_pu, c / half_pu
     if stage.dead_share:
         # Once a period, the current's own diode holds the leg for the dead time. A leg at its end is at rest.
-        signs, lost = _phase_signs(current_pu), 2 * stage.dead_share
-        a -= lost * signs[0] * (abs(a) < 1)
-        b -= lost * signs[1] * (abs(b) < 1)
-        c -= lost * signs[2] * (abs(c) < 1)
-    bridge.mean_pu = space_vector(a * half_pu, b * half_pu, c * half_pu)
+        signs, lost_pu = _phase_signs(current_pu), stage.dead_share * bridge.dc_pu
+        a -= lost_pu * signs[0] * (abs(a) < half_pu)
+        b -= lost_pu * signs[1] * (abs(b) < half_pu)
+        c -= lost_pu * signs[2] * (abs(c) < half_pu)
+    bridge.mean_pu = space_vector(a, b, c)
 
 
 @inlined

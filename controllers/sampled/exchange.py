@@ -29,18 +29,18 @@ class Exchange:
             [
                 # The loop's own clock, whose first word counts its ticks.
                 ("clock", "i8", _CLOCK_WORDS),
+                # The bus, the grid's current, and each unit's. Each row fills one line of the cache.
+                ("results", "c16", (MOST_STEPS, 4)),
                 ("tick_s", "f8", 2),
                 # For each unit: whether its bridge has run in this block.
                 ("has_switched", "i8", 2),
                 ("source", "c16", HISTORY + MOST_STEPS),
-                # The bus, the grid's current, and each unit's.
-                ("results", "c16", (MOST_STEPS, 4)),
                 ("monitors", "f8", (rows, 1 + len(device.wiring.monitors))),
             ]
         )
         path = folder / "exchange"
         shared: Any = np.asarray(np.memmap(path, layout, "r+" if path.exists() else "w+", shape=1))
-        self.clock, self.tick_s, self.has_switched, self.source, self.results, self.monitors = (
+        self.clock, self.results, self.tick_s, self.has_switched, self.source, self.monitors = (
             shared[name][0] for name in layout.names or ()
         )
 

@@ -13,7 +13,7 @@ from controllers.sampled.bridge import BRIDGE, NEVER, charge_link, modulate, swi
 from controllers.sampled.circuit import GROUP, SOURCE
 from controllers.sampled.interfaces.protocol import ANY_STATUS
 from controllers.sampled.memory import OPTIONS, PLACE, call, inlined, load, read_number, store, write_number
-from controllers.sampled.products import multiply, put
+from controllers.sampled.products import multiply, put, whole_lines
 from controllers.sampled.settings import MOST_DELAY_SAMPLES
 from controllers.sampled.signals import MEASURED
 from controllers.time_domain.disk_cache import compiled_once
@@ -21,7 +21,7 @@ from controllers.time_domain.disk_cache import compiled_once
 # Why the loop returns.
 DONE, GATES_CHANGED, REPORTED_ERROR, NOT_FINITE = range(4)
 CALL_ARGUMENTS = 6
-# An order is one number for each leg, and then whether the gates are on.
+# The outputs are one for each leg, and then any that says whether the gates are on.
 GATES = 3
 _SOURCE = len(SOURCE)
 _BRIDGE, _DC, _DC_CURRENT, _TIME = map(MEASURED.index, ("i_bridge", "v_dc", "i_dc", "time"))
@@ -36,19 +36,20 @@ CLOCK = np.dtype(
         *((name, "f8") for name in ("samples_per_tick", "sample_ticks", "sample_time_s")),
     ]
 )
-UNIT = np.dtype(
+_ORDER = np.dtype([("legs", "f8", GATES), ("has_gates_on", "?")], align=True)
+UNIT = whole_lines(
     [
+        # First, since a load has to wait for a store that lies across two lines of the cache.
+        ("measured", "c16", len(MEASURED)),
         *BRIDGE,
         # By how much the mean voltage changed at the last sample.
         ("rise_pu", "c16"),
-        ("measured", "c16", len(MEASURED)),
         # The orders that wait out the computation delay.
-        ("orders", "f8", (MOST_DELAY_SAMPLES + 1, GATES + 1)),
+        ("orders", _ORDER, MOST_DELAY_SAMPLES + 1),
         *((name, "i8") for name in ("first_sample", "time_address", "alarm_address")),
         ("p_ref_pu", "f8"),
         *((name, "?") for name in ("is_called", "runs", "has_gates_on")),
-    ],
-    align=True,
+    ]
 )
 # The controller gets the real part of weight times measured[signal].
 INPUT = np.dtype([*PLACE, ("signal", "u8"), ("weight", "c16")])
@@ -101,24 +102,29 @@ def _call_controller(unit: Any, calls: Any, time_s: float, sample_time_s: float)
 
 
 @inlined
-def _read_order(unit: Any, outputs: Any, slot: int) -> bool:
-    total = 0.0
-    unit.orders[slot, GATES] = 1.0
-    for k, wire in enumerate(outputs):
-        order = unit.orders[slot, k] = read_number(wire) * wire.scale + wire.offset
-        total += order
-    unit.orders[slot, GATES] *= unit.runs
-    return math.isfinite(total)
+def _output(wire: Any) -> Any:
+    return read_number(wire) * wire.scale + wire.offset
 
 
 @inlined
-def _obey(stage: Any, unit: Any, slot: int) -> bool:
+def _read_order(unit: Any, outputs: Any, slot: np.uint64) -> bool:
+    a, b, c = _output(outputs[0]), _output(outputs[1]), _output(outputs[2])
+    enable = _output(outputs[GATES]) if len(outputs) > GATES else 1.0
+    order = unit.orders[slot]
+    order.legs[0], order.legs[1], order.legs[2], order.has_gates_on = a, b, c, unit.runs and enable != 0
+    return math.isfinite(a + b + c + enable)
+
+
+@inlined
+def _obey(stage: Any, unit: Any, slot: np.uint64) -> bool:
     """True if the gates have changed."""
     order, before_pu = unit.orders[slot], unit.mean_pu
-    has_changed = unit.has_gates_on != (order[GATES] != 0)
-    modulate(stage, unit, order[0], order[1], order[2], unit.measured[_BRIDGE])
-    unit.has_gates_on, unit.rise_pu = order[GATES] != 0, 0j if has_changed else unit.mean_pu - before_pu
-    return bool(has_changed)
+    modulate(stage, unit, order.legs[0], order.legs[1], order.legs[2], unit.measured[_BRIDGE])
+    if unit.has_gates_on == order.has_gates_on:
+        unit.rise_pu = unit.mean_pu - before_pu
+        return False
+    unit.has_gates_on, unit.rise_pu = order.has_gates_on, 0j
+    return True
 
 
 @inlined
@@ -136,7 +142,8 @@ def _sample(
     clock: Any, stage: Any, units: Any, ports: Any, meters: Any, state: Any, size: int, count: int
 ) -> int:
     inputs, outputs, calls = ports
-    written, due = clock.slot, clock.slot + 1 if clock.slot < clock.delay_samples else 0
+    # Unsigned, so that no index is tested for counting from the end.
+    written, due = np.uint64(clock.slot), np.uint64(clock.slot + 1 if clock.slot < clock.delay_samples else 0)
     has_changed = False
     for k in range(count):
         unit = units[k]

@@ -17,7 +17,7 @@ from controllers.sampled.memory import inlined, instruction
 
 # A group's weights for one column: each twice, for the real and the imaginary part.
 _LANES = 2 * GROUP
-_FREEDOMS = ("contract", "reassoc", "nsz")
+_FREEDOMS = ("contract", "nsz")
 _LANES_BYTES = 8 * _LANES
 
 
@@ -37,9 +37,15 @@ def aligned(values: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
+def whole_lines(fields: list[Any]) -> np.dtype[Any]:
+    """A record that is padded, so that each one of an aligned array starts on a line of the cache."""
+    size = np.dtype(fields, align=True).itemsize
+    return np.dtype([*fields, ("padding", "u1", _LANES_BYTES - size % _LANES_BYTES)], align=True)
+
+
 @instruction
 def _one_group(typing_context: Any, weights: Any, numbers: Any, columns: Any, products: Any) -> Any:
-    """All but `columns` are addresses."""
+    """All but `columns`, which is a whole number of groups, are addresses."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         weights, numbers, columns, products = arguments
@@ -50,11 +56,18 @@ def _one_group(typing_context: Any, weights: Any, numbers: Any, columns: Any, pr
         def at(address: Any, kind: Any, index: Any) -> Any:
             return builder.load(builder.gep(builder.inttoptr(address, kind.as_pointer()), [index]), align=8)
 
-        with cgutils.for_range(builder, columns) as column:
-            number = at(numbers, pair, column.index)
+        def term(column: Any) -> Any:
+            number = at(numbers, pair, column)
             spread = builder.shuffle_vector(number, number, in_turn)
-            term = builder.fmul(at(weights, lanes, column.index), spread, flags=_FREEDOMS)
-            builder.store(builder.fadd(builder.load(total), term, flags=_FREEDOMS), total)
+            return builder.fmul(at(weights, lanes, column), spread, flags=_FREEDOMS)
+
+        def add(one: Any, other: Any) -> Any:
+            return builder.fadd(one, other, flags=_FREEDOMS)
+
+        with cgutils.for_range_slice(builder, columns.type(0), columns, columns.type(GROUP)) as (first, _):
+            a, b, c, d = (term(builder.add(first, first.type(k))) for k in range(GROUP))
+            # In pairs, since each sum of a chain would wait for the one before.
+            builder.store(add(builder.load(total), add(add(a, b), add(c, d))), total)
         builder.store(builder.load(total), builder.inttoptr(products, lanes.as_pointer()), align=8)
 
     return numba.void(*[numba.int64] * 4), generate

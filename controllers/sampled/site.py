@@ -54,7 +54,7 @@ class SampledSite:
         clock["delay_samples"] = device.power_stage.delay_samples
         clock["monitor_every"] = monitor_every(device)
 
-        self._units = np.zeros(len(shares), loop.UNIT)
+        self._units = aligned(np.zeros(len(shares), loop.UNIT))
         self._wired: list[WiredController | None] = [None] * len(shares)
         self._ports = tuple(np.zeros((len(shares), 0), kind) for kind in (loop.INPUT, loop.OUTPUT, loop.CALL))
         self._commands: Sequence[tuple[float, float]] = ()
@@ -151,7 +151,7 @@ class SampledSite:
             self._given[k], unit["p_ref_pu"] = (runs, self._commands[k]), self._commands[k][0]
             wired.set_inputs(self._commanded(k))
             if not runs:  # A stop does not wait for the computation delay.
-                unit["orders"][:, loop.GATES], unit["has_gates_on"] = 0.0, False
+                unit["orders"]["has_gates_on"], unit["has_gates_on"] = False, False
         return wait if is_started and not runs else NEVER
 
     def _reconnect(self, switched: SiteCircuit) -> None:
