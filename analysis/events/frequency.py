@@ -93,16 +93,15 @@ class FrequencyTrace:
         return shift
 
     @cached_property
-    def bends_hz(self) -> tuple[Floats, Floats]:
-        """The angle across X is asin(X P / V): X P, plus X times the first, plus X^3 times the second.
+    def bends_hz(self) -> Floats:
+        """The angle across X is asin(X P / V): X P, plus X, X^3 and X^5 times these three rows.
 
         Each is given as the frequency at which it turns.
         """
         active_pu = self._admittance_pu.real * self.voltage_pu
-        by_voltage, by_sine = np.gradient(
-            [active_pu - self.power_pu.real, active_pu**3 / 6], self.step_s, axis=1
-        )
-        return by_voltage / (2 * np.pi), by_sine / (2 * np.pi)
+        series = [active_pu - self.power_pu.real, active_pu**3 / 6, 3 * active_pu**5 / 40]
+        bends_hz: Floats = np.gradient(series, self.step_s, axis=1) / (2 * np.pi)
+        return bends_hz
 
     @property
     def _admittance_pu(self) -> Complexes:

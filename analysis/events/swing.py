@@ -87,12 +87,17 @@ class Swing(NamedTuple):
         """The D of a plain swing equation that is as well damped."""
         return self.damping_pu + self.lag_s * 2 * math.pi * f0_hz / self.reactance_pu
 
+    @property
+    def _direct(self) -> Floats:
+        """(1 + s F) (1 + s T), in rising powers of s."""
+        return np.array([1, self.filter_s + self.governor_s, self.filter_s * self.governor_s, 0, 0])
+
     @lru_cache(maxsize=1)  # noqa: B019 (a fit asks for the power and then for the gain)
     def _polynomials(self, f0_hz: float) -> Floats:
         """N, its part with no H, and the denominator, each times 1 + s T. Powers of s rise."""
         filter_s, governor_s = self.filter_s, self.governor_s
         governed = np.array([1, filter_s, 0, 0, 0])
-        direct = np.array([1, filter_s + governor_s, filter_s * governor_s, 0, 0])
+        direct = self._direct
         inertial, rotor_s = 2 * _times_s(direct), self.inertia_s - self.damping_pu * filter_s / 2
         droop = self.damping_pu * direct + self.governor_pu * governed
         # Noise can take a grid follower's figures below zero, which must not make the model unstable.
@@ -132,9 +137,10 @@ class Swing(NamedTuple):
             return np.fmax(np.fmin(filtered / f0_hz, _RUNAWAY_PU), -_RUNAWAY_PU)
 
         moved_hz, slip_hz = trace.frequency_hz - before_hz, before_hz - f0_hz
-        by_voltage, by_sine = trace.bends_hz
-        bent_hz = self.reactance_pu * by_voltage + self.reactance_pu**3 * by_sine
-        change = -through(whole, moved_hz + self.bend * bent_hz)
+        bent_hz = self.bend * self.reactance_pu ** np.array([1, 3, 5]) @ trace.bends_hz
+        # Damping against the measured frequency acts on the whole angle across X, with its bend.
+        damping = self.lag_s * 2 * math.pi * f0_hz / self.reactance_pu * self._direct
+        change = -through(whole, moved_hz + bent_hz) - through(damping, bent_hz)
         if band_hz := self.dead_band_hz:
             frequency_hz, shift_hz_per_pu = _without_noise(trace)
             seen_hz = frequency_hz - before_hz
