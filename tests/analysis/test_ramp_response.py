@@ -10,6 +10,7 @@ from analysis.events.frequency import FrequencyTrace
 from analysis.events.ramp_response import RampResponse
 from analysis.events.ramps import NoRamp
 from analysis.signals.recording import EXACT_SENSORS
+from tests.support.swing_circuit import SwingCircuit
 from tests.support.swing_ramps import ramp_recording, rating_at, swing_response
 
 USUAL = {"f0_hz": 60.0, "rocof": -0.5, "inertia_s": 4.0, "droop_pu": 0.02}
@@ -123,3 +124,16 @@ def test_a_light_device_does_not_hide_the_reactance_to_the_source():
 def test_a_short_ramp_that_the_recording_ends_in_is_found(rocof, ramp_s):
     (ramp,) = measured(f0_hz=50.0, rocof=rocof, ramp_s=ramp_s, hold_s=0, inertia_s=0.5).ramps
     assert ramp.rocof_hz_per_s.low < rocof < ramp.rocof_hz_per_s.high
+
+
+@pytest.mark.parametrize(
+    ("inertia_s", "droop_pu", "ramp_s", "hold_s"), [(10, 0.05, 0.6, 0), (2, 0.02, 0.5, 1)]
+)
+def test_damping_against_the_grid_leaves_the_inertia_true_at_a_large_angle(
+    inertia_s, droop_pu, ramp_s, hold_s
+):
+    device = SwingCircuit(inertia_s, droop_pu, 0.02 + 0.35j, 0.02 + 0.1j, p_pu=0.2, damping_pu=100)
+    recording = device.recording(-2, ramp_s, hold_s, np.random.default_rng(0), noise_pu=1e-4)
+    response = RampResponse.of(recording, rating_at(60), EXACT_SENSORS)
+    assert response.inertia_s.value == pytest.approx(inertia_s, rel=0.02)
+    assert response.droop_pu.value == pytest.approx(droop_pu, rel=0.03)
