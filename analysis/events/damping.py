@@ -10,6 +10,7 @@ import numpy as np
 
 from analysis.arrays import Floats
 from analysis.events.course import Course
+from analysis.events.ringing_modes import ringing_modes
 from analysis.reading import Reading
 
 # Smaller swings are no oscillation. From peak to trough, in the course's unit.
@@ -37,7 +38,11 @@ def damping_ratio(course: Course, least_swing: float = LEAST_SWING) -> Reading:
         for least in (least_swing, least_swing - unsure, least_swing + unsure)
         for turn in (followed, followed - noise, followed + noise)
     ]
-    return Reading(readings[0].value, min(each.low for each in readings), max(each.high for each in readings))
+    # A drift or a larger mode can keep a ringing from turning. That may rule out a pass, but makes no fail.
+    modes = ringing_modes(course, max(followed, noise))
+    hidden = [each.damping_ratio for each in modes if each.swing >= least_swing]
+    low = min([*(each.low for each in readings), *hidden])
+    return Reading(readings[0].value, low, max(each.high for each in readings))
 
 
 def _turning_points(values: Floats, least_turn: float) -> list[int]:

@@ -110,6 +110,19 @@ def test_a_quick_swing_is_not_held_against_a_slow_one():
     assert damping_ratio(course_of(two_modes)).low > 0.4
 
 
+def test_no_drift_or_larger_mode_hides_a_lightly_damped_one():
+    def mode(rng, ratio, lowest_hz, highest_hz):
+        rate = 2 * np.pi * rng.uniform(lowest_hz, highest_hz) * (1j * math.sqrt(1 - ratio**2) - ratio)
+        return rate, rng.uniform(0.1, 0.4) * np.exp(2j * np.pi * rng.random())
+
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        ratio, drift = rng.uniform(0.1, 0.22), (-rng.uniform(2, 20), rng.uniform(-0.5, 0.5))
+        modes = mode(rng, ratio, 5, 15), mode(rng, 0.6, 1, 2), drift
+        course = course_of(lambda t, modes=modes: sum(size * np.exp(rate * t) for rate, size in modes).real)
+        assert damping_ratio(course).low < ratio + 0.05, seed
+
+
 def test_a_large_transient_does_not_hide_a_lasting_oscillation():
     course = course_of(lambda t: np.exp(-8 * t) * np.sin(20 * t) + 0.02 * np.sin(30 * t))
     assert damping_ratio(course).high < 0.01
