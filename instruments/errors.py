@@ -8,6 +8,10 @@ from analysis.errors import InputError
 FailureCause = Literal["tripped", "slipped", "no recovery"]
 
 
+class PastLimit(InputError):
+    """A setpoint is beyond this bench's limits or range."""
+
+
 class BenchCannot(InputError):
     """The step is in good order, and this bench lacks something that it needs. It can only go untested."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from analysis.arrays import Floats
 from analysis.frequency.response import Response
-from analysis.judging.checks import Check, Domain, Verdict, finite, verdict_within
+from analysis.judging.checks import Check, Domain, Verdict, beside_limits, finite, verdict_within
 from analysis.judging.codes import AnyRequirement, Code, Requirement
 from analysis.rating import Rating
 from analysis.reading import Reading, readable_unit
@@ -102,7 +102,8 @@ class Evidence(Generic[AnyRequirement]):
             raise ValueError(f"the check of {figure.title} has no limit")
         reading, requirement = figure.reading, self.requirement
         verdict = verdict_within(reading, at_least, at_most)
-        reason = f"{figure}, against {' and '.join(wanted)}"
+        is_nothing = not beside_limits(reading.value, at_least, at_most)
+        reason = f"{figure.shown(0) if is_nothing else figure}, against {' and '.join(wanted)}"
         if verdict == "pass" and (reading.low == math.inf or reading.high == -math.inf):
             verdict = "inconclusive"  # No measurement gives that, but a division by zero does.
         if verdict == "inconclusive":

@@ -14,6 +14,7 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 # Whatever its verdict, a run whose shutdown was not confirmed is unsafe.
 Outcome = Verdict | Literal["unsafe"]
 Domain = Literal["frequency", "time"]
+_NEGLIGIBLE_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ class Check:
         above = math.inf if self.at_least is None else self.value - self.at_least
         below = math.inf if self.at_most is None else self.at_most - self.value
         return finite(min(above, below))
+
+    def plain_value(self, value: float | None) -> float | None:
+        return value and beside_limits(value, self.at_least, self.at_most)
 
     @property
     def label(self) -> str:
@@ -123,6 +127,12 @@ def verdict_within(reading: Reading, at_least: float | None, at_most: float | No
     if lowest <= reading.low and reading.high <= highest:
         return "pass"
     return "fail" if reading.high < lowest or reading.low > highest else "inconclusive"
+
+
+def beside_limits(value: float, *limits: float | None) -> float:
+    """As it is shown: zero, if it is nothing beside the smallest limit."""
+    smallest = min((abs(limit) for limit in limits if limit is not None), default=0.0)
+    return 0.0 if abs(value) < _NEGLIGIBLE_SHARE * smallest else value
 
 
 def finite(value: float | None) -> float | None:

@@ -27,6 +27,7 @@ def compile_library(out, *sources_and_flags):
     with tempfile.TemporaryDirectory() as scratch:  # for the files that a Windows build leaves beside it
         built = Path(scratch) / out.name
         subprocess.run([*command, "-O2", "-Wall", *sources_and_flags, "-o", built], check=True)
+        out.unlink(missing_ok=True)  # A run that has the old one loaded would crash if it changed.
         out.write_bytes(built.read_bytes())
     return out
 

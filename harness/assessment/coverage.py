@@ -8,7 +8,7 @@ from analysis.judging.checks import Check, overall
 from analysis.judging.codes import Code, Confirmed, Requirement
 from harness.assessment.step import Assessment
 from sequences.findings import Prediction
-from sequences.kind import find_kind, kind_names
+from sequences.kind import find_kind, is_known
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ def coverage(codes: Sequence[Code], steps: Sequence[Assessment]) -> Iterator[Cov
     for code in codes:
         for requirement in code.requirements:
             for kind in set(requirement.tests) - set(titles):
-                titles[kind] = find_kind(kind).kind.title if kind in kind_names() else f"{kind} test"
+                titles[kind] = find_kind(kind).kind.title if is_known(kind) else f"{kind} test"
             checks = {
                 titles[kind]: made.get((kind, code.name, requirement.title(kind)), [])
                 for kind in requirement.tests

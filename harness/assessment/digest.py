@@ -12,8 +12,9 @@ _WORST_FIRST = ("fail", "inconclusive", "not tested", "pass")
 
 
 def _nearness(check: Check) -> float:
-    """Its headroom as a share of its limit, or of half its range, by which any two checks can be ranked."""
+    """Ranks any two checks. Twice a minimum is as near as half a maximum, or as halfway across a range."""
     limit = abs(check.at_least or check.at_most or 0)
+    limit = limit and max(limit, abs(check.value or 0))
     if check.at_least is not None and check.at_most is not None:
         limit = (check.at_most - check.at_least) / 2
     return check.headroom / limit if check.headroom is not None and limit else math.inf

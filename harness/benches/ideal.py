@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Literal, NoReturn, Self, TypeAlias, cast
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
@@ -17,6 +17,7 @@ from analysis.signals.recording import SensorTolerances
 from controllers.model import Model
 from controllers.sampled.description import ControllerFailed
 from controllers.sampled.device import ControllerDevice
+from controllers.time_domain.lone_site import LoneSite
 from controllers.time_domain.site import Site, SiteBlock, SiteCircuit
 from harness.benches.controller_site import ControllerSite, store_monitors
 from harness.storage.evidence.manifest import Simulated
@@ -29,6 +30,12 @@ from instruments.virtual.protection import ProtectionSettings
 from instruments.virtual.settings import VirtualSettings
 from sequences.live.bench import Bench
 from sequences.live.rig import StepRecorder
+
+if TYPE_CHECKING:
+    from controllers.grid_following.model import GridFollowing
+    from instruments.virtual.dsp import VirtualDsp
+
+SimulatedDevice: TypeAlias = "Model | ControllerDevice | GridFollowing"
 
 # The solvers are accurate to 0.1 %. It widens each interval as a sensor's error would, since samples with
 # no noise would give an interval of no width.
@@ -101,7 +108,7 @@ class IdealBench:
 
     settings: SimulationTable
     rating: Rating
-    device: Model | ControllerDevice
+    device: SimulatedDevice
     protection: ProtectionSettings
 
     @classmethod
@@ -112,11 +119,22 @@ class IdealBench:
         if isinstance(device, ControllerDevice):
             rating = device.rating
         elif not isinstance(device, Model):
-            raise InputError(
-                f"{device.name} has a grid and a DSP of its own, so it needs the bench virtual-gfl. "
-                "For a grid-following device here, use gfl-typical"
-            )
+            device = device.with_parameters(**rating.model_dump())
+            if device.parameters.sample_hz % settings.sample_rate_hz:
+                raise InputError(
+                    f"{device.name} is simulated at {device.parameters.sample_hz:g} samples a second, so "
+                    "sample_rate_hz has to divide that"
+                )
         return cls(settings, rating, device, load_protection(device_path))
+
+    @property
+    def _controller(self) -> ControllerDevice | None:
+        return self.device if isinstance(self.device, ControllerDevice) else None
+
+    @property
+    def _has_dsp(self) -> bool:
+        """Such a device is simulated alone, at its own sample rate."""
+        return not isinstance(self.device, Model | ControllerDevice)
 
     @property
     def limits(self) -> Limits:
@@ -124,33 +142,31 @@ class IdealBench:
 
     @property
     def simulated(self) -> Simulated:
-        device = self.device
-        named = (
-            f"the model {device.name}" if isinstance(device, Model) else f"the controller {device.identity}"
-        )
+        controller = self._controller
+        named = f"the controller {controller.identity}" if controller else f"the model {self.device.name}"
         return Simulated(device=named, numerical_error=NUMERICAL_ERROR)
 
     @property
     def identities(self) -> dict[str, str]:
         bench = {"simulation": f"{VIRTUAL_MARK}: an ideal source and ideal sensors"}
-        return bench if isinstance(self.device, Model) else bench | {"controller": self.device.identity}
+        return bench | {"controller": self._controller.identity} if self._controller else bench
 
     @property
     def report_notes(self) -> dict[str, list[str]]:
-        return {} if isinstance(self.device, Model) else {"controller": list(self.device.remarks)}
+        return {"controller": list(self._controller.remarks)} if self._controller else {}
 
     def stand_ins(self, realtime: bool = False) -> NoReturn:
         raise InputError(
             "a simulation has no instruments to check, serve or switch off: use the bench virtual"
         )
 
-    def device_at(self, parameters: Mapping[str, float]) -> Model | ControllerDevice:
-        for name in parameters.keys() & _SET_BY_THE_BENCH if isinstance(self.device, Model) else ():
+    def device_at(self, parameters: Mapping[str, float]) -> SimulatedDevice:
+        for name in () if self._controller else parameters.keys() & _SET_BY_THE_BENCH:
             raise InputError(f"{name} is set by the bench's [rating] or by a step's dispatch, and not here")
         return self.device.with_parameters(**parameters)
 
     def planned(self) -> Bench:
-        return self._bench(self._parts())
+        return self._bench(self._parts(), None)
 
     @contextmanager
     def running(
@@ -165,41 +181,59 @@ class IdealBench:
         step_s = 1 / (self.settings.sample_rate_hz * self._steps_per_sample)
         with ExitStack() as held:
             site: Site
+            firmware = None
             if isinstance(device, Model):
                 from controllers.time_domain.model_site import ModelSite
 
                 site = ModelSite(device.with_parameters(f0_hz=self.rating.f0_hz), step_s, share)
-            else:
+            elif isinstance(device, ControllerDevice):
                 site = controller = held.enter_context(_StrictSite(device, step_s, share))
                 held.callback(store_monitors, controller, recorder)
                 settings = settings.model_copy(update={"start_delay_s": device.table.start_delay_s})
+            else:
+                from instruments.virtual.dsp import VirtualDsp
+
+                firmware = VirtualDsp(device, "twin")
+                site = LoneSite(firmware.converter)
             plant = Plant(settings, self.rating.f0_hz, site)
             for part in parts.values():
                 part.plant = plant
-            yield self._bench(parts)
+            yield self._bench(parts, firmware)
 
     @property
     def _steps_per_sample(self) -> int:
+        if not isinstance(self.device, Model | ControllerDevice):
+            return round(self.device.parameters.sample_hz / self.settings.sample_rate_hz)
         return math.ceil(_LEAST_STEP_RATE_HZ / self.settings.sample_rate_hz)
 
     @property
     def _reactive_kind(self) -> Literal["voltage", "power"]:
         if isinstance(self.device, ControllerDevice):
             return self.device.reactive_kind
-        return "voltage" if self.device.reactive_reference == "v_ref_pu" else "power"
+        by_voltage = isinstance(self.device, Model) and self.device.reactive_reference == "v_ref_pu"
+        return "voltage" if by_voltage else "power"
 
     def _parts(self) -> dict[str, ideal.IdealPart]:
         settings, kind = self.settings, self._reactive_kind
-        return {
+        parts = {
             "source": ideal.IdealSource(self.rating, settings.sample_rate_hz, self._steps_per_sample),
             "test_impedance": ideal.IdealImpedance("test_impedance"),
             "contactor": ideal.IdealContactor("contactor"),
             "device": ideal.IdealUnit("device", kind),
+        }
+        if self._has_dsp:
+            return parts
+        return parts | {
             "load": ideal.IdealLoad("load"),
             "grid_breaker": ideal.IdealBreaker("grid_breaker"),
             "second_unit": ideal.IdealUnit("second_unit", kind, settings.second_unit_share),
         }
 
-    def _bench(self, parts: Mapping[str, ideal.IdealPart]) -> Bench:
+    def _bench(self, parts: Mapping[str, ideal.IdealPart], firmware: "VirtualDsp | None") -> Bench:
+        instruments = cast(dict[str, Instrument], dict(parts))
+        if self._has_dsp:
+            from instruments.virtual.ideal_dsp import IdealDsp
+
+            instruments["target"] = IdealDsp(self.rating, self.limits, firmware)
         start_up = StartUp(start_order="contactor-first", dispatch_timeout_s=self.settings.dispatch_timeout_s)
-        return Bench(cast(Mapping[str, Instrument], parts), self.rating, self.limits, start_up)
+        return Bench(instruments, self.rating, self.limits, start_up)

@@ -38,3 +38,15 @@ def serving(definition: BenchDefinition, path: Path, realtime: bool = False) -> 
             yield stand_ins
         finally:
             latch.clear()
+
+
+def restart_failed_controller(definition: BenchDefinition, stand_ins: "VirtualBench") -> str | None:
+    """Returns its failure. To the other processes, the device has stopped as after a trip."""
+    controller = definition.controller
+    if not (controller and (failure := controller.failure)):
+        return None
+    with stand_ins.plant.lock:
+        for unit in stand_ins.plant.units:
+            unit.set_running(False)
+        controller.restart()
+    return failure

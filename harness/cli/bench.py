@@ -10,7 +10,7 @@ from harness.benches.conformance import check_drivers
 from harness.benches.file import load_bench, load_bench_to_switch_off
 from harness.benches.live import live
 from harness.benches.opening import open_bench, open_recovery
-from harness.benches.serving import serving
+from harness.benches.serving import restart_failed_controller, serving
 from harness.cli.output import finish, json_option, say
 from harness.storage.recorder import FolderRecorder
 from harness.system.stop_signals import handling_signals
@@ -19,6 +19,7 @@ from sequences.live.low_voltage import check_at_low_voltage
 from sequences.live.power_up import identify
 
 OFF = "The bench is off, and the voltage is gone."
+_WATCH_S = 0.1
 
 bench_option = click.option(
     "--bench", "bench_name", required=True, metavar="NAME", help="A built-in or a file."
@@ -115,7 +116,9 @@ def clear(bench_name: str, as_json: bool) -> None:
 def serve(path: Path, bench_name: str, device: str | None, realtime: bool) -> None:
     """Run a virtual bench on loopback for other processes, until stopped."""
     definition = load_bench(bench_name, device)
-    with suppress(KeyboardInterrupt), serving(definition, path, realtime):
+    with suppress(KeyboardInterrupt), serving(definition, path, realtime) as stand_ins:
         say(f"Serving {definition.device_name} on a virtual bench. Use --bench {path}; Ctrl-C stops it.")
         while True:
-            time.sleep(1)
+            time.sleep(_WATCH_S)
+            if failure := restart_failed_controller(definition, stand_ins):
+                say(f"The device has stopped: {failure}. It can be started again.")

@@ -11,7 +11,7 @@ from harness.benches.file import BenchDefinition
 from harness.runs.sequence_file import OnFailure, Sequence, Step
 from harness.runs.severity import severity_of
 from harness.storage.capture_file import SAMPLE_BYTES
-from instruments.errors import BenchCannot
+from instruments.errors import BenchCannot, PastLimit
 from instruments.limits import EventLimits
 from instruments.optional import active_range_pu, repertoire_of
 from sequences.live.bench import Bench
@@ -92,8 +92,8 @@ def _plan_on(
 
 
 def _leave_out(sequence: Sequence, step: Step, error: InputError) -> StepPlan:
-    """Only a campaign goes on without a step. Any other sequence is refused."""
-    if not sequence.is_campaign:
+    """Only a campaign goes on without a step, and only if the cause is the bench. A mistake is refused."""
+    if not (sequence.is_campaign and isinstance(error, BenchCannot | PastLimit)):
         kind = type(error) if isinstance(error, BenchCannot) else InputError
         raise kind(f"{sequence.name}: {step.entry.name}: {error}") from error
     return StepPlan(replace(step, entry=step.entry.model_copy(update={"not_tested": str(error)})))
@@ -133,11 +133,11 @@ def within_active_range(sequence: Sequence, plans: Iterable[StepPlan], bench: Be
     return fitted
 
 
-def _outside_active_range(bench: Bench, p_pu: float) -> InputError | None:
+def _outside_active_range(bench: Bench, p_pu: float) -> PastLimit | None:
     lowest_pu, highest_pu = active_range_pu(bench.device)
     if round(lowest_pu, 9) <= p_pu <= round(highest_pu, 9):
         return None
-    return InputError(
+    return PastLimit(
         f"an active power of {p_pu:g} pu is outside the device's range, {lowest_pu:g} to {highest_pu:g} pu. "
         "Check the bench's [rating], and the driver's active_range_pu or a SunSpec inverter's WMax and "
         "WMaxLimPct"

@@ -78,13 +78,15 @@ class VirtualDsp:
         self._server.close()
 
     def _serve(self, connection: socket.socket) -> None:
-        converter, reader = self.converter, protocol.FrameReader()
+        reader = protocol.FrameReader()
         while octets := connection.recv(4096):
-            # The plant makes no samples while the converter is stopped, so a wish for telemetry does.
-            watching = any(
-                words[0] >> 8 & 0xFF == protocol.Command.TELEMETRY for words in reader.feed(octets)
-            )
-            with converter.lock:
-                converter.idle(_IDLE_SAMPLES if watching and not converter.running else 0)
-                reply = converter.firmware.serve(octets)
-            connection.sendall(reply)
+            connection.sendall(self.answer(octets, reader))
+
+    def answer(self, octets: bytes, reader: protocol.FrameReader) -> bytes:
+        """`reader` has had the line's earlier octets."""
+        converter = self.converter
+        # The plant makes no samples while the converter is stopped, so a wish for telemetry does.
+        watching = any(words[0] >> 8 & 0xFF == protocol.Command.TELEMETRY for words in reader.feed(octets))
+        with converter.lock:
+            converter.idle(_IDLE_SAMPLES if watching and not converter.running else 0)
+            return converter.firmware.serve(octets)

@@ -75,7 +75,9 @@ class Bench:
     def require(self, *roles: Role) -> None:
         """For a step that uses these roles."""
         if absent := [role for role in roles if role not in self.roles]:
-            raise MissingRole(f"it needs a {' and a '.join(absent)}, and the bench has none")
+            *others, last = (f"a {role}" for role in absent)
+            needed = f"{', '.join(others)} and {last}" if others else last
+            raise MissingRole(f"it needs {needed}, and the bench has none")
         if "target" in roles and (missing := lacking(self.roles["target"], Target)):
             raise MissingRole(f"it needs a target that injects, and that driver lacks {', '.join(missing)}")
 

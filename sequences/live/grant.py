@@ -23,7 +23,7 @@ _BOUNDLESS = dict.fromkeys(WIDENED, math.inf) | {"least_voltage_pu": 0.0}
 
 
 def check_plan(bench: Bench, facts: BenchFacts, plan: Plan) -> None:
-    """Raises BenchCannot for what another bench could do, and a plain InputError for other mistakes."""
+    """Raises BenchCannot or PastLimit for what another bench could do, and else a plain InputError."""
     for impedance_pu in plan.impedances_pu:
         check_impedance(bench, impedance_pu)
     for set_up in plan.islands:

@@ -11,7 +11,7 @@ from analysis.arrays import Floats
 from analysis.errors import InputError
 from analysis.signals.recording import Recording
 from controllers.pll.protocol import TONE_HZ
-from instruments.errors import BenchFault
+from instruments.errors import BenchFault, PastLimit
 from instruments.roles import TELEMETRY_CHANNELS, Target
 from sequences.procedure import BenchFacts, Rig
 
@@ -28,14 +28,14 @@ def check_injection(facts: BenchFacts, tone_hz: float, amplitude_a: float) -> No
     rating, size_hz = facts.rating, abs(tone_hz)
     highest_hz = min(TONE_HZ[1], facts.limits.bandwidth_hz, facts.sample_rate_hz / 5 - rating.f0_hz)
     if not TONE_HZ[0] <= size_hz <= highest_hz:
-        raise InputError(
+        raise PastLimit(
             f"a tone at {size_hz:g} Hz in the dq frame is outside {TONE_HZ[0]:g} to {highest_hz:g} Hz"
         )
     if abs(size_hz - rating.f0_hz) < CLEARANCE_HZ:
         raise InputError(f"a tone at {size_hz:g} Hz in the dq frame would put direct current into the grid")
     most_a = facts.limits.perturbation_pu * rating.peak_current_a
     if amplitude_a > most_a:
-        raise InputError(
+        raise PastLimit(
             f"an injection of {amplitude_a:g} A is past limits.perturbation_pu, which is {most_a:.3g} A: "
             "give a lower amplitude_a in a sequence file"
         )

@@ -11,6 +11,7 @@ from analysis.stimuli.playback import Playback
 from analysis.stimuli.program import Program
 from analysis.stimuli.stages import Playable, Stage, kept_angle_rad, stages_of
 from analysis.stimuli.stimulus import MAX_TONES, Stimulus, Tones
+from instruments.errors import PastLimit
 from instruments.limits import Limits
 from sequences.live.limit_watch import DC_WINDOWS, LIVE_VOLTAGE_PU, WINDOW_S
 from sequences.procedure import LONGEST_CAPTURE_S, BenchFacts
@@ -30,7 +31,7 @@ MOST_OVERRUN = 0.05
 def _require(limits: Limits, limit: str, value: float, what: str, remedy: str = "") -> None:
     allowed = getattr(limits, limit)
     if not value <= allowed * (1 + 1e-9):  # written so that NaN is refused too
-        raise InputError(f"{what} of {value:.4g} is past the bench's limits.{limit} = {allowed:g}{remedy}")
+        raise PastLimit(f"{what} of {value:.4g} is past the bench's limits.{limit} = {allowed:g}{remedy}")
 
 
 def check_dispatch(limits: Limits, p_pu: float, q_pu: float) -> None:
@@ -132,7 +133,7 @@ def _check_tones(facts: BenchFacts, tones: Tones, carrier_hz: Floats) -> None:
         raise InputError(f"a tone at {frequency_hz.min():g} Hz is not above zero")
     _require(facts.limits, "bandwidth_hz", frequency_hz.max(), "a tone")
     if frequency_hz.max() + highest_hz >= facts.sample_rate_hz / 2:
-        raise InputError(f"{facts.sample_rate_hz:g} samples a second cannot carry {frequency_hz.max():g} Hz")
+        raise PastLimit(f"{facts.sample_rate_hz:g} samples a second cannot carry {frequency_hz.max():g} Hz")
     for tone_hz in frequency_hz:
         nearest_hz = min(max(tone_hz, lowest_hz), highest_hz)
         if abs(tone_hz - nearest_hz) < DC_CLEARANCE_HZ:
@@ -145,7 +146,7 @@ def _check_level(limits: Limits, lowest_pu: float, highest_pu: float) -> None:
     for limit in ("voltage_pu", "peak_voltage_pu"):
         _require(limits, limit, highest_pu, "a voltage")
     if lowest_pu < limits.least_voltage_pu:
-        raise InputError(
+        raise PastLimit(
             f"a voltage of {lowest_pu:.4g} is under the bench's "
             f"limits.least_voltage_pu = {limits.least_voltage_pu:g}"
         )
@@ -188,7 +189,7 @@ def _check_playback(facts: BenchFacts, playback: Playback, before: Stage) -> Non
         raise InputError(f"a voltage recorded at {playback.f0_hz:g} Hz cannot be played at {f0_hz:g} Hz")
     _require(limits, "bandwidth_hz", playback.highest_hz - f0_hz, "a playback's highest_hz, less f0,")
     if playback.highest_hz >= facts.sample_rate_hz / 2:
-        raise InputError(f"{facts.sample_rate_hz:g} samples a second cannot carry {playback.highest_hz:g} Hz")
+        raise PastLimit(f"{facts.sample_rate_hz:g} samples a second cannot carry {playback.highest_hz:g} Hz")
     # An output's range is known to reach voltage_pu, and no further.
     for limit in ("voltage_pu", "peak_voltage_pu"):
         _require(limits, limit, abs(playback.phases_pu).max(), "a recorded peak")

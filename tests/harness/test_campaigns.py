@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from analysis.errors import InputError
 from analysis.stimuli.program import Program
 from harness.assessment import writing
 from harness.benches.file import load_bench
@@ -55,11 +56,26 @@ def test_no_campaign_plays_a_tail_that_forces_a_trip(name):
     assert max(abs(each) for plan in plans for each in plan.impedances_pu) < 1 / 1.19
 
 
+def test_a_campaign_refuses_a_mistake_and_leaves_out_only_what_the_bench_cannot_do(tmp_path):
+    def planned(step):
+        table = {"campaign": True, "steps": [{"kind": "scan"}, step]}
+        return plan_steps(sequence_from(table, tmp_path / "own.toml"), load_bench("virtual"))
+
+    assert "limits.power_pu" in planned({"kind": "scan", "p_pu": 1.9})[-1].not_tested
+    assert "bandwidth_hz" in planned({"kind": "scan", "tones_hz": [5.0, 2500.0]})[-1].not_tested
+    for mistake, cause in (
+        ({"kind": "dip"}, "needs a code"),
+        ({"kind": "scan", "tones_hz": [120.0]}, "move it"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            planned(mistake)
+
+
 def test_a_bench_with_no_grant_lists_the_severe_tests_as_not_tested(cli):
     steps = cli("run", "miso-campaign", "--bench", "virtual", "--dry-run", "--json").json["steps"]
     left_out = {step["kind"]: step["problem"] for step in steps if step["status"] == "not tested"}
     assert left_out.keys() == {"rocof", "step", "scr-steps", "islanding"}
-    assert "a grid_breaker and a load and a second_unit, and the bench has none" in left_out["islanding"]
+    assert "a grid_breaker, a load and a second_unit, and the bench has none" in left_out["islanding"]
     assert "Not tested: islanding" in cli("run", "miso-campaign", "--bench", "virtual", "--dry-run").out
 
 

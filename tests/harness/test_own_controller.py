@@ -18,6 +18,8 @@ from analysis.errors import InputError
 from controllers.time_domain.site import SiteCircuit
 from harness import read_log
 from harness.benches.controller_site import ControllerSite
+from harness.benches.file import load_bench
+from harness.benches.serving import restart_failed_controller, serving
 from harness.configuration.device_file import load_device
 from tests.support.own_controllers import (
     AWKWARD_MAPPING,
@@ -157,6 +159,17 @@ def test_a_class_that_fails(tmp_path, capfd, line, told):
     # With no `run` it starts at the peak of phase a, and this source first comes to that after a cycle.
     assert re.match(rf"at 0.08800 s of simulated time, the controller {told}", site.failure)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_served_controller_that_fails_stops_the_device_and_can_start_again(tmp_path):
+    definition = load_bench("virtual-controller", str(failing_file(tmp_path, "1 / 0")))
+    with serving(definition, tmp_path / "served.toml") as stand_ins:
+        site, device = definition.controller, stand_ins.plant.device
+        assert restart_failed_controller(definition, stand_ins) is None
+        device.set_running(True)
+        run(site, 0.1)
+        assert "ZeroDivisionError" in restart_failed_controller(definition, stand_ins)
+        assert (device.running, site.failure, psutil.pid_exists(site.pid)) == (False, None, True)
 
 
 def test_a_controller_that_is_slow_to_start_is_given_its_time(tmp_path):

@@ -12,7 +12,7 @@ import harness
 from analysis.signals.frames import space_vector
 from harness.storage.run_folder import RunFolder
 from instruments.virtual.ideal import IdealSource
-from tests.support.served_bench import write_toml
+from tests.support.served_bench import start_gridbench, write_toml
 
 OWN_KIND = Path(__file__).parents[2] / "examples" / "own_kind"
 JUMP = {"kind": "step", "code": "miso", "requirement": "P/theta"}
@@ -181,6 +181,30 @@ def test_a_mistake_in_a_step_ends_the_run_which_then_resumes(run, tmp_path, jobs
     assert repeatable(resumed)[1] == repeatable(run(*steps, out="whole"))[1]
 
 
+def test_the_command_gives_the_same_bits_with_jobs_whatever_the_threads(tmp_path, monkeypatch):
+    """A scan's sums are large enough for a BLAS to share them out."""
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    file = write_toml(tmp_path / "two.toml", {"steps": [{"kind": "scan", "highest_hz": 300.0}, JUMP]})
+    results = []
+    for jobs in 1, 2:
+        out = tmp_path / f"run-{jobs}"
+        command = start_gridbench("run", file, "--bench", "simulation", "--jobs", jobs, "--out", out)
+        assert "Report:" in command.communicate()[0]
+        results.append(json.loads((out / "result.json").read_bytes())["steps"])
+    assert results[0] == results[1]
+
+
+def test_a_device_with_a_dsp_measures_the_grid_through_it(tmp_path):
+    rating = {"f0_hz": 50.0, "s_base_va": 1e5, "v_base_v": 381.05}
+    grid = {"device": "gfl-paper", "source_impedance_pu": [0.0, 1.0818], "perturbation_pu": 0.025}
+    bench = write_toml(tmp_path / "bench.toml", {"rating": rating, "simulation": grid})
+    sweep = {"kind": "impedance-sweep", "p_pu": 0.3, "tones_hz": [20.0, 75.0, 130.0]}
+    sequence = write_toml(tmp_path / "sweep.toml", {"steps": [sweep]})
+    (step,) = harness.run_sequence(sequence, bench=bench, out=tmp_path / "run").result.steps
+    # 1.0818 pu of 1.452 ohm at 50 Hz.
+    assert step.findings.figures["inductance_h"].reading.value == pytest.approx(5e-3, rel=0.01)
+
+
 def test_a_map_shows_where_a_sequence_passes(run):
     # Behind SCR 3 a jump of 10 degrees gives about 0.175 / (0.33 + xc) pu, and the code asks for 0.2.
     done = run(JUMP, keys={"parameters": {"xc_pu": [1.5, 0.1], "droop": [-0.02, 0.02]}})
@@ -209,7 +233,6 @@ def test_a_map_can_name_another_sequence(cli, tmp_path):
     [
         ({}, {"bench": "virtual-controller", "jobs": 2}, "for the bench simulation alone"),
         ({}, {"jobs": 0}, "jobs is 1 or more"),
-        ({}, {"device": "gfl-paper"}, "needs the bench virtual-gfl"),
         ({"parameters": {"xc_pu": [0.1]}}, {"bench": "virtual-controller"}, "only the bench simulation"),
         ({"parameters": {"drop": [0.1]}}, {}, "drop"),
         ({"parameters": {"xc_pu": [0.1, 0]}}, {}, "above zero"),

@@ -24,6 +24,7 @@ from analysis.stimuli.excitation import (
     separate_experiments,
 )
 from analysis.stimuli.stimulus import MAX_TONES, Tones, common_period_s
+from instruments.errors import PastLimit
 from sequences.kinds.scan.adaptive import FIRST_PERIOD_S, AdaptiveScan, least_time_s
 from sequences.kinds.scan.capture import FADE_S, LATENCY_S, capture_s, playing, record_experiments, stop_tones
 from sequences.procedure import BenchFacts, Plan, Procedure, Rig
@@ -93,7 +94,7 @@ class Scan(Procedure[JumpRequirement]):
         envelope = envelope_of(requirement) if requirement else None
         start_hz, stop_hz = envelope.band_hz if envelope else (self.lowest_hz, self.lowest_hz)
         if stop_hz >= limit_hz:
-            raise InputError(
+            raise PastLimit(
                 f"the scan has to reach {stop_hz:.4g} Hz, and the bench's bandwidth_hz and sample rate "
                 f"allow {limit_hz:.4g} Hz"
             )
@@ -111,7 +112,7 @@ class Scan(Procedure[JumpRequirement]):
 
     def _given_tones_hz(self, tones_hz: Floats, f0_hz: float, limit_hz: float) -> Floats:
         if tones_hz[-1] > limit_hz:
-            raise InputError(
+            raise PastLimit(
                 f"a tone at {tones_hz[-1]:g} Hz is past the {limit_hz:.4g} Hz that the bench's bandwidth_hz "
                 "and sample rate allow"
             )
