@@ -12,12 +12,14 @@ import sys
 import tarfile
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import joblib
 import psutil
 
+from benchmarks.controller_loop import EXAMPLE, built
 from harness import run_sequence
 from harness.storage.run_folder import RunFolder
 from tests.support.served_bench import write_toml
@@ -26,6 +28,7 @@ ROOT = Path(__file__).parents[1]
 FIRST_RELEASE = "e9d28fa"
 CAMPAIGN = "miso-campaign"
 MAP = {"sequence": CAMPAIGN, "parameters": {"rc_pu": [0.01, 0.02]}}
+ROUNDS = 3
 
 
 class Took(NamedTuple):
@@ -67,15 +70,22 @@ def bits(is_same):
     return "The results are the same" if is_same else "The results DIFFER"
 
 
+def quickest(scratch, **runs):
+    """Each run's best of several rounds. They take turns, since a PC's speed drifts."""
+    rounds = [
+        [run(out=scratch / f"{name}-{number}") for name, run in runs.items()] for number in range(ROUNDS)
+    ]
+    return [min(each) for each in zip(*rounds, strict=True)]
+
+
 def second_run(scratch):
     archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, capture_output=True, check=True)
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(old := scratch / "release", filter="data")
     subprocess.run([sys.executable, "-m", "compileall", "-q", old], check=True)
-    run = "ercot", "--bench", "virtual"
-    first, before, second = (
-        timed(*run, out=scratch / f"ercot-{order}", tree=tree) for order, tree in enumerate((ROOT, old, ROOT))
-    )
+    run = partial(timed, "ercot", "--bench", "virtual")
+    first = run(out=scratch / "first")
+    before, second = quickest(scratch, before=partial(run, tree=old), second=run)
     share = second.wall_s / before.wall_s
     yield say(
         f"run ercot --bench virtual: {FIRST_RELEASE} takes {before}. With both directions of each jump, a "
@@ -84,30 +94,24 @@ def second_run(scratch):
     )
 
 
+def with_jobs(scratch, title, *arguments):
+    """The first round also compiles."""
+    run = partial(timed, *arguments, "--bench", "simulation", "--jobs")
+    alone, both = quickest(scratch, alone=partial(run, 1), both=partial(run, 2))
+    bench_s = RunFolder(scratch / "alone-0").bench_time_s()
+    speed, gain = bench_s / alone.wall_s, alone.wall_s / both.wall_s
+    yield say(f"{title}: {bench_s:.0f} s in {alone}, {speed:.1f} times real time (at least 10)", speed >= 10)
+    is_same = outcome(scratch / "alone-0") == outcome(scratch / "both-0")
+    yield say(
+        f"With two jobs: {both}, {gain:.2f} times quicker (at least 1.6). {bits(is_same)}",
+        gain >= 1.6 and is_same,
+    )
+
+
 def campaign(scratch):
-    # The model is compiled once alone, and once with a second unit.
-    idle = {"kind": "python", "function": "idle.py:idle"}
-    steps = [idle, idle | {"event": {"islanding": True}}]
-    (scratch / "idle.py").write_text("def idle(rig): rig.check('idle', 0, at_most=1)", encoding="utf-8")
-    run_sequence(
-        write_toml(scratch / "warm.toml", {"steps": steps}), bench="simulation", out=scratch / "warm"
-    )
-
-    run = CAMPAIGN, "--bench", "simulation"
-    alone = timed(*run, out=scratch / "alone")
-    bench_s = RunFolder(scratch / "alone").bench_time_s()
-    speed = bench_s / alone.wall_s
-    yield say(
-        f"{CAMPAIGN}: {bench_s:.0f} s in {alone}, {speed:.1f} times real time (at least 10)", speed >= 10
-    )
-    both = timed(*run, "--jobs", 2, out=scratch / "both")
-    is_same = outcome(scratch / "alone") == outcome(scratch / "both")
-    yield say(
-        f"With two jobs: {both}, {alone.wall_s / both.wall_s:.2f} times quicker. {bits(is_same)}", is_same
-    )
-
     from distributed import Client, LocalCluster
 
+    yield from with_jobs(scratch, CAMPAIGN, CAMPAIGN)
     with (
         LocalCluster(host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
         Client(cluster),
@@ -115,29 +119,29 @@ def campaign(scratch):
     ):
         run_sequence(CAMPAIGN, bench="simulation", out=scratch / "dask", jobs=-1)
         tasks = cluster.scheduler.n_tasks
-    is_same = outcome(scratch / "alone") == outcome(scratch / "dask")
+    is_same = outcome(scratch / "alone-0") == outcome(scratch / "dask")
     yield say(f"On a Dask cluster on loopback, in {tasks} tasks. {bits(is_same)}", is_same and tasks > 1)
 
 
+def controller(scratch):
+    built(scratch, "example", EXAMPLE / "inverter.c")
+    device = "--device", scratch / "example.toml"
+    yield from with_jobs(scratch, f"{CAMPAIGN} with the example in C", CAMPAIGN, *device)
+
+
 def mapped(scratch):
-    run = write_toml(scratch / "map.toml", MAP), "--bench", "simulation", "--jobs"
-    alone, both = (timed(*run, jobs, out=scratch / f"map-{jobs}") for jobs in (1, 2))
-    gain, is_same = alone.wall_s / both.wall_s, outcome(scratch / "map-1") == outcome(scratch / "map-2")
-    yield say(
-        f"{CAMPAIGN} at two points of a map: {alone}, and with two jobs {both}: {gain:.2f} times quicker "
-        f"(at least 1.6). {bits(is_same)}",
-        gain >= 1.6 and is_same,
-    )
+    yield from with_jobs(scratch, f"{CAMPAIGN} at two points of a map", write_toml(scratch / "map.toml", MAP))
 
 
 def main():
-    parts = {part.__name__: part for part in (second_run, campaign, mapped)}
+    parts = {part.__name__: part for part in (second_run, campaign, controller, mapped)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["GRIDBENCH_CACHE_DIR"] = str(Path(scratch, "cache"))
-        met = [each for name, part in parts.items() if only in (None, name) for each in part(Path(scratch))]
+        wanted = [part for name, part in parts.items() if only in (None, name)]
+        met = [each for part in wanted for each in part(Path(tempfile.mkdtemp(dir=scratch)))]
     sys.exit(not all(met))
 
 
