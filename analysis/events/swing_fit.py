@@ -35,6 +35,7 @@ _TERMS = {
     "loss": {"loss_pu": _Free(0.0, -0.1, 0.1, 0.02)},
     "lag": {"lag_s": _Free(0.02, 0.0, 5.0, 0.02)},
     "power filter": {"filter_s": _Free(0.005, 0.0, 0.05, 0.005)},
+    "branch": {"branch_s": _Free(0.0005, 0.0, 0.005, 0.0005)},
     "own band": {"own_band_hz": _Free(0.02, 0.0, 0.6, 0.01)},
     "filtered band": {"filtered_band_hz": _Free(0.02, 0.0, 0.6, 0.01), "lag_s": _Free(0.1, 0.001, 5.0, 0.02)},
     "governor": {"governor_pu": _Free(2.0, 0.0, 2000.0, 10.0), "governor_s": _Free(0.5, 0.15, 30.0, 0.5)},
