@@ -45,6 +45,8 @@ _TERMS = {
 _EITHER = ({"governor", "slow loop"}, {"filtered band", "own band"}, {"filtered band", "lag"})
 # A term is taken if it explains this share of the misfit, this much noise, and this share of the response.
 _WORTH_SHARE, _WORTH_VARIANCES, _WORTH_OF_RANGE = 0.3, 16.0, 2e-4
+# A quick ramp hardly shows a dead band. So a wide one can stand in for a small misfit, and spoil the droop.
+_BAND_WORTH_OF_RANGE = 8e-4
 # A misfit over this share of the response, and over this power, may come from a limit.
 _SUSPECT_SHARE, _SUSPECT_PU = 0.004, 0.001
 # It does if it falls to this share once what may be limited is left out.
@@ -155,6 +157,10 @@ class _Fit:
         """The rms of the residual, less its noise."""
         return math.sqrt(max(0.0, self.squares / len(self.residual) - noise_of(self.residual) ** 2))
 
+    @property
+    def has_band(self) -> bool:
+        return any(term.endswith("band") for term in self.terms)
+
     def extended(self) -> list["_Fit"]:
         """With each of the terms that it lacks, in place of any that this excludes."""
         fits = []
@@ -183,12 +189,14 @@ class _Fit:
 
     def is_beaten_by(self, other: "_Fit") -> bool:
         count = len(self.residual)
+        adds_a_band = other.has_band and not self.has_band
+        of_range = _BAND_WORTH_OF_RANGE if adds_a_band else _WORTH_OF_RANGE
         return bool(
             self.squares - other.squares
             > max(
                 _WORTH_SHARE * count * self.misfit_pu**2,
                 _WORTH_VARIANCES * POINTS_PER_VALUE * noise_of(other.residual) ** 2,
-                count * (_WORTH_OF_RANGE * np.ptp(self.data.measured_pu)) ** 2,
+                count * (of_range * np.ptp(self.data.measured_pu)) ** 2,
             )
         )
 
@@ -286,13 +294,14 @@ def _with_terms(fit: _Fit) -> SwingFit:
     if np.ptp(fit.data.measured_pu) < LEAST_RESPONSE_PU:
         return SwingFit(fit, [])
     while rivals := fit.extended():
-        best = min(rivals, key=lambda each: each.squares)
-        if not fit.is_beaten_by(best):
+        if not (better := list(filter(fit.is_beaten_by, rivals))):
             break
-        as_good = (each for each in rivals if fit.is_beaten_by(each) and not each.is_beaten_by(best))
+        best = min(better, key=lambda each: each.squares)
+        as_good = (each for each in better if not each.is_beaten_by(best))
         fit = min(as_good, key=lambda each: (len(each.free), each.squares))
     # The first term taken may only have stood in for later ones, or have been the wrong one of a pair.
     others = [each for each in rivals if len(each.free) <= len(fit.free) and each.squares < fit.squares]
+    others = [each for each in others if fit.has_band or not each.has_band]
     if len(fit.free) > len(_TERMS["plain"]) + 1:
         others += [each for each in fit.reduced() if not each.is_beaten_by(fit)]
     if others:
