@@ -151,11 +151,13 @@ class DipRequirement(Requirement, DipShape, DipMethod):
     current_limit_s: float | None = Field(None, ge=0, le=60)
     cessation_s: float | None = Field(None, ge=0, le=10)
     recovery_s: float | None = Field(None, gt=0, le=30)
+    # The rms of a quick oscillation at the end. It belongs to the recovery, and is checked with it.
+    residual_pu: float = Field(0.02, gt=0, le=0.5)
 
     limit_keys: ClassVar[frozenset[str]] = frozenset(
         {"no_trip", "no_pole_slip", "reactive_current_pu", "negative_current_pu", "negative_lead_deg"}
         | {"peak_current_pu", "response_s", "settling_s", "current_limit_s", "cessation_s", "recovery_s"}
-        | set(DipMethod.model_fields)
+        | {"residual_pu", *DipMethod.model_fields}
     )
 
     @model_validator(mode="after")
@@ -179,7 +181,8 @@ class DipRequirement(Requirement, DipShape, DipMethod):
             "settling_s": "The reactive current settles within {:.3g} s",
             "current_limit_s": "At most {:g} s in the current limit",
             "cessation_s": "At most {:g} s of momentary cessation",
-            "recovery_s": f"P is back within {self.recovery_band_pu:g} pu in {{:g}} s",
+            "recovery_s": f"P is back within {self.recovery_band_pu:g} pu in {{:g}} s, with a quick "
+            f"oscillation of at most {self.residual_pu:g} pu left",
         }
         given = {key: getattr(self, key) for key in wordings}
         lines = [
@@ -216,13 +219,17 @@ class ScrSeries(Settings):
 class ScrStepsRequirement(Requirement, ScrSeries):
     """`scr` is the grid at the start. There may be no trip and no pole slip on any of the steps."""
 
-    limit_keys: ClassVar[frozenset[str]] = frozenset({"recovery_s", "recovery_band_pu", "damping_ratio"})
+    limit_keys: ClassVar[frozenset[str]] = frozenset(
+        {"recovery_s", "recovery_band_pu", "damping_ratio", "residual_pu"}
+    )
 
     kind: str = "scr-steps"
     # At most, from each clearing until P stays within its band. None allows almost the whole hold.
     recovery_s: float | None = Field(None, gt=0, le=30)
     # At least, of P and of Q.
     damping_ratio: float | None = Field(None, gt=0, lt=1)
+    # At most: the rms of a quick oscillation at the end of each hold.
+    residual_pu: float = Field(0.02, gt=0, le=0.5)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -242,6 +249,7 @@ class ScrStepsRequirement(Requirement, ScrSeries):
             f"Each new impedance is switched in at the end of {self.dip.described()}",
             "No trip and no pole slip",
             f"P is back within {self.recovery_band_pu:g} pu in {self.longest_recovery_s:g} s",
+            f"A quick oscillation of at most {self.residual_pu:g} pu is left",
         ]
         if self.damping_ratio:
             lines.append(f"P and Q have a damping ratio of at least {self.damping_ratio:g}")

@@ -12,12 +12,11 @@ from analysis.events.course import Course
 from analysis.events.cycles import PhasorTrack, positive
 from analysis.events.damping import LEAST_SWING, damping_ratio
 from analysis.events.island_limits import IslandCase, IslandLimits
+from analysis.events.oscillation import STRETCH_S, Remainder, beside_lines, vectors_between
 from analysis.events.timing import FINAL_S, settling_time, spells, time_to_reach
 from analysis.rating import Rating
 from analysis.reading import Reading
-from analysis.signals.frames import space_vector
 from analysis.signals.recording import Recording
-from analysis.signals.screening import per_unit_scale
 
 Power = Literal["P", "Q"]
 
@@ -30,7 +29,6 @@ RESPONSE_SHARE, INITIAL_S = 0.9, 0.1
 LEAST_SHARE, LEAST_DEMAND_PU = 0.5, 0.1
 # The frequency is read from two cycles, so the opening itself has left every window after three.
 _BLIND_CYCLES = 3
-_DISTORTION_S = 0.1
 # Of the distortion: for the sensors' gain, for the fit, and for the estimate of the noise.
 _DISTORTION_SHARE, _DISTORTION_PU, _NOISE_MARGIN = 0.03, 2e-4, 1.5
 
@@ -86,20 +84,22 @@ class MeasuredIsland:
 
     def distortion_pu(self, end_s: float) -> Reading:
         """The rms of the voltage less its fundamental, unbalance and offset. Noise adds to it."""
-        rate_hz, first_s = self.recording.sample_rate_hz, end_s - _DISTORTION_S
-        rows = self.recording.samples[round(first_s * rate_hz) : round(end_s * rate_hz)]
-        voltage = space_vector((np.asarray(rows, dtype=float) * per_unit_scale(self.rating))[:, :3])
-        frequency_hz = self.track.frequency.between(first_s, end_s).mean().value
-        carrier = np.exp(2j * np.pi * frequency_hz * np.arange(len(voltage)) / rate_hz)
-        # The ramp takes up what is left of the frequency's error.
-        shapes = np.column_stack(
-            [carrier, carrier * np.linspace(-1, 1, len(carrier)), carrier.conj(), carrier**0]
-        )
-        rms_pu = float(np.std(voltage - shapes @ np.linalg.lstsq(shapes, voltage, rcond=None)[0]))
+        rate_hz = self.recording.sample_rate_hz
+        vectors = vectors_between(self.recording, self.rating, end_s - STRETCH_S, end_s)
+        rms_pu = float(np.std(beside_lines(vectors, orders=[-1])[1][:, 0]))
         # A phasor of N samples has 2 / N of a sample's variance, and a space vector has 4 / 3 of it.
         noise_pu = _NOISE_MARGIN * self.track.noise_pu[0] * math.sqrt(2 / 3 * rate_hz * self.track.cycle_s)
         least_pu = math.sqrt(max(rms_pu**2 - noise_pu**2, 0))
         return Reading(rms_pu, least_pu, rms_pu).widened(_DISTORTION_SHARE, _DISTORTION_PU)
+
+    @cached_property
+    def oscillation_pu(self) -> Reading:
+        """The amplitude at the end, of what is too quick for the one-cycle DFT."""
+        calm, end = (
+            Remainder.until(self.recording, self.rating, each) for each in (self.opening_s.low, self.end_s)
+        )
+        rms = end.oscillation_pu(calm)
+        return Reading(*(math.sqrt(2) * each for each in (rms.value, rms.low, rms.high)))
 
     def demand_pu(self, name: Power) -> float:
         """The change that the load asks of each unit at nominal voltage, on its own rating."""

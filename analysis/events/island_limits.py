@@ -56,8 +56,8 @@ class IslandLimits(Settings):
     dispatch_band_pu: float = Field(0.05, gt=0, le=0.5)
     voltage_before_pu: Span = (0.95, 1.05)
     reactive_limit_pu: float = Field(0.33, gt=0, le=2)
-    oscillation_pu: float = Field(0.02, gt=0, le=0.5)
     # Before, and at the end.
+    oscillation_pu: float = Field(0.02, gt=0, le=0.5)
     frequency_band_hz: float = Field(0.05, gt=0, le=2)
     distortion_pu: float = Field(0.05, gt=0, le=0.5)
     # After.
@@ -106,6 +106,7 @@ class IslandingRequirement(Requirement, IslandCase, IslandLimits):
             f"At the end: a frequency droop of {shown(self.droop_pu)} pu beyond {self.dead_band_hz:g} Hz, "
             f"and a voltage droop of {shown(self.voltage_droop_pu)} pu",
             f"Before and at the end: a distortion of at most {self.distortion_pu:g} pu",
+            f"At the end: no quick oscillation of more than {self.oscillation_pu:g} pu",
             f"Throughout: never outside {shown(self.voltage_range_pu)} pu for more than "
             f"{self.excursion_s:g} s",
         ]

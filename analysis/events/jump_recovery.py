@@ -13,6 +13,7 @@ from analysis.events.course import Course
 from analysis.events.cycles import PhasorTrack, one_cycle_dft, positive
 from analysis.events.damping import damping_ratio
 from analysis.events.frequency import FrequencyTrace
+from analysis.events.oscillation import Remainder
 from analysis.events.ramps import END_SHARE, LEAD_IN_S
 from analysis.events.scatter import added_distortion, course_of, power_gain_share
 from analysis.events.slips import pole_slips
@@ -94,7 +95,10 @@ class JumpRecovery:
 
     @cached_property
     def residual_pu(self) -> Reading:
-        """The rms of the power's swing and of the current's added distortion, in the last fifth of a hold."""
+        """The rms of the power's swing and of the current's added distortion, in the last fifth of a hold.
+
+        A quick oscillation counts too, in the voltage alone or from before the jump.
+        """
         trace, squares = self.trace, []
         noise_pu = math.hypot(*(each.noise[0] for each in self._powers))
         for start_s in self.starts_s:
@@ -105,7 +109,10 @@ class JumpRecovery:
             squares.append(
                 Reading(*(math.sqrt(a**2 + b) for a, b in zip(swings_pu, distortions, strict=True)))
             )
-        return Reading.largest(squares).widened(power_gain_share(self.tolerances))
+        calm = Remainder.until(self.recording, self.rating, self.jump_at_s - _MOST_CUT_S)
+        ends_s = (start_s + self.return_s - _MOST_CUT_S for start_s in self.starts_s)
+        quick = [Remainder.until(self.recording, self.rating, each).oscillation_pu(calm) for each in ends_s]
+        return Reading.largest([Reading.largest(squares).widened(power_gain_share(self.tolerances)), *quick])
 
     @cached_property
     def pole_slips(self) -> Reading:

@@ -50,6 +50,12 @@ class MeasuredDip:
     held_until_s: float
     # When the voltage was back in its normal range, and each later step of a profile.
     returns_s: tuple[float, ...]
+    # The cessation that the samples themselves show, which ripple can hide.
+    sampled_cessation: Reading
+
+    @property
+    def observed_s(self) -> float:
+        return float(self.track.time_s[-1]) - self.returns_s[-1]
 
     def last_cycle(self, course: Course) -> Reading:
         """The window ends a little early, to be clear of the edge. The value may move on in that time."""
@@ -136,9 +142,10 @@ class MeasuredDip:
         # A window shows a gap only once it lies almost wholly in it, which hides up to a cycle of each.
         gaps, most_gaps = (len(spells(current.value - side * current.spread < CEASED_PU)) for side in (0, 1))
         hidden_s = whole.cycle_s * (1 - 2 * CEASED_PU / max(before_pu, 2 * CEASED_PU))
+        by_cycles = Reading(seen.value + gaps * hidden_s, seen.low, seen.high + most_gaps * whole.cycle_s)
+        reading = Reading.largest([by_cycles, self.sampled_cessation])
         # An idle device may just have had nothing to give.
-        low_s = seen.low if before_pu > 2 * CEASED_PU else 0.0
-        return Reading(seen.value + gaps * hidden_s, low_s, seen.high + most_gaps * whole.cycle_s)
+        return reading if before_pu > 2 * CEASED_PU else reading.including(0.0)
 
     @cached_property
     def recovery(self) -> Reading:

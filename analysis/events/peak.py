@@ -40,7 +40,9 @@ def peak_current(
         sampled_pu, at = max((sampled_pu, at), (float(sizes_pu.max()), first + int(sizes_pu.argmax())))
     near = smoothed(currents(at - cycle, at + cycle) - offsets_pu)
     rows = np.arange(len(near))
-    between_pu = abs(CubicSpline(rows, near)(np.linspace(0, rows[-1], _FINER * len(rows)))).max()
+    # The parabolas and the spline overshoot at both ends.
+    inner = np.linspace(cycle / 4, rows[-1] - cycle / 4, _FINER * len(rows))
+    between_pu = abs(CubicSpline(rows, near)(inner)).max()
     # Smoothing would take the top off a real spike.
     value_pu = max(float(between_pu), sampled_pu - roughness_pu)
     gain = tolerances.or_ordinary.current_gain_percent / 100

@@ -60,6 +60,9 @@ def droop_values_pu(
         away = (each for each in response.holds if abs(each.moved_hz) > SAME_LEVEL_HZ)
         shown = (-each.change_pu.value / each.moved_hz for each in away)
         pu_per_hz = max([1 / (requirement.most_droop_pu * f0_hz), *shown])
+        if (band := response.dead_band_hz) and band.low > requirement.dead_band_hz:
+            # The holds alone would take too wide a dead band for a weaker droop.
+            pu_per_hz = max(pu_per_hz, 1 / (response.droop_pu.high * f0_hz))
     sign = -math.copysign(1, hold.moved_hz)
     room_pu = max(0.0, requirement.power_limit_pu - sign * response.power_before_pu.real)
     least_pu = min(pu_per_hz * max(0.0, moved_hz - requirement.dead_band_hz), room_pu)

@@ -12,6 +12,7 @@ from analysis.errors import InputError
 from analysis.events.course import Course
 from analysis.events.damping import damping_ratio
 from analysis.events.frequency import FrequencyTrace
+from analysis.events.oscillation import Remainder
 from analysis.events.ramps import Ramp, RampCourse, find_ramps, ramps_as_played
 from analysis.events.scatter import added_distortion, course_of, mean_error, power_gain_share
 from analysis.events.swing_fit import SwingFit, fit_swing
@@ -39,8 +40,8 @@ _LEAST_STIFFNESS_PU = 0.5
 _ENERGY_FORM_S = 0.01
 # For ripple that gets through the window, and for the error in the frequency that was reached.
 _FORM_PU = 0.0005
-# Faster than the trace can follow, this much is an oscillation.
-_OSCILLATION_PU = 0.05
+# Faster than the trace can follow, this much is an oscillation: with the usual harmonics, and without.
+_DISTORTION_PU, _OSCILLATION_PU = 0.05, 0.02
 
 
 def _of_size(reading: Reading) -> Reading:
@@ -74,6 +75,8 @@ class RampResponse:
     # Of the power, expanded.
     gain_share: float
     doubts: tuple[str, ...]
+    # The quick oscillation at the end of each ramp's hold.
+    oscillations_pu: tuple[Reading, ...]
 
     @classmethod
     def of(
@@ -100,7 +103,11 @@ class RampResponse:
         rows = range(max(0, peak - 3 * cycle), min(len(recording.samples), peak + 3 * cycle))
         sums = PhaseSums.of(sample_of(recording, rating, rows)[0])
         doubts = (clipping_doubt(recording, trace.clipped) or flat_topped) + sums.doubts
-        return cls(trace, course, power_gain_share(sums.widened(tolerances)), doubts)
+        edge_s = 1 / rating.f0_hz
+        calm = Remainder.until(recording, rating, course.ramps[0].start_s.value - edge_s)
+        ends = (Remainder.until(recording, rating, each.held_until_s - edge_s) for each in course.ramps)
+        oscillations_pu = tuple(each.oscillation_pu(calm) for each in ends)
+        return cls(trace, course, power_gain_share(sums.widened(tolerances)), doubts, oscillations_pu)
 
     @property
     def ramps(self) -> tuple[Ramp, ...]:
@@ -219,7 +226,7 @@ class RampResponse:
         def part(course: Course, rows: slice) -> Course:
             return course.between(*trace.time_s[rows][[0, -1]])
 
-        for ramp in self.ramps:
+        for ramp, quick_pu in zip(self.ramps, self.oscillations_pu, strict=True):
             if ramp.hold_s < SHORTEST_HOLD_S:
                 continue
             end, whole = ramp.end_of_hold(trace), trace.during(ramp.end_s, ramp.held_until_s)
@@ -231,7 +238,8 @@ class RampResponse:
                 _grown(part(p, end).less(part(p, lead_in)).mean(), _FORM_PU),
                 _of_size(_grown(furthest, _FORM_PU)),
                 Reading.least([damping_ratio(part(each, whole)) for each in (p, q)]),
-                added_distortion(trace, lead_in, end).high > _OSCILLATION_PU**2,
+                added_distortion(trace, lead_in, end).high > _DISTORTION_PU**2
+                or quick_pu.high > _OSCILLATION_PU,
             )
 
 

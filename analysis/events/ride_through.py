@@ -10,7 +10,9 @@ from analysis.arrays import Complexes
 from analysis.events.cycles import PhasorTrack
 from analysis.events.slips import pole_slips
 from analysis.events.timing import LEAST_STAY_S, spells
+from analysis.rating import Rating
 from analysis.reading import Reading
+from analysis.signals.recording import Recording
 
 # A device with less current than this has ceased, if it had twice as much before.
 CEASED_PU = 0.1
@@ -18,6 +20,9 @@ CEASED_PU = 0.1
 _FILTER_PU, _NO_POWER_PU = 0.25, 0.02
 # A momentary cessation is over by then, counted from the return of the voltage.
 _RESTORED_S = 0.4
+# For one sample's noise and offset.
+_SAMPLE_ERROR_PU = 0.02
+_READ_ROWS = 200_000
 _NONE, _ONE = Reading(0.0, 0.0, 0.0), Reading(1.0, 1.0, 1.0)
 
 # What the bench learnt from the device. A file, or a device with no remote control, tells nothing.
@@ -43,6 +48,21 @@ def stopped_s(track: PhasorTrack, before_s: float) -> float:
     if not (is_off[-1] and (had_power or track.i_highest.until(before_s).value[0] > 2 * CEASED_PU)):
         return math.inf
     return float(track.time_s[spells(is_off)[-1].start]) - track.cycle_s
+
+
+def ceased_s(recording: Recording, rating: Rating, start_s: float, end_s: float) -> Reading:
+    """For how long no phase carries a current. Any wave passes through zero, so a gap lasts half a cycle."""
+    rate_hz = recording.sample_rate_hz
+    first, end = (round(min(each, recording.duration_s) * rate_hz) for each in (start_s, end_s))
+    parts = (recording.samples[row : min(row + _READ_ROWS, end)] for row in range(first, end, _READ_ROWS))
+    highest_a = np.concatenate([[], *(abs(np.asarray(part)[:, 3:]).max(axis=1) for part in parts)])
+
+    def under_s(level_pu: float) -> float:
+        gaps = spells(highest_a < level_pu * rating.peak_current_a)
+        lengths_s = [(each.stop - each.start) / rate_hz for each in gaps]
+        return sum(each for each in lengths_s if each > 0.5 / rating.f0_hz)
+
+    return Reading(*(under_s(CEASED_PU + side * _SAMPLE_ERROR_PU) for side in (0, -1, 1)))
 
 
 def ride_through(

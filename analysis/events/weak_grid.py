@@ -32,6 +32,8 @@ class GridChange:
     before_pu: complex
     asked_pu: complex
     witness: Witness
+    # The quick oscillation at the end of the hold.
+    residual: Reading
 
     @cached_property
     def stopped_s(self) -> float:

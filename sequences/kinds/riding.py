@@ -83,6 +83,10 @@ def slips_figure(slips: Reading) -> Figure:
     return Figure(_SLIPS, slips, "", "higher", why)
 
 
+def residual_figure(oscillation: Reading) -> Figure:
+    return Figure("quick oscillation left", oscillation, "pu", "higher")
+
+
 def ride_figures(ride: RideThrough) -> dict[str, Figure]:
     why = (
         "the recording cannot show whether the device still runs. Record for longer after the fault, "

@@ -9,8 +9,9 @@ from analysis.events.dip_finding import DipTimes, find_dip, found_behind, played
 from analysis.events.dip_limits import DipMethod, DipRequirement, DipShape
 from analysis.events.grid_fit import fitted_impedance
 from analysis.events.measured_dip import MeasuredDip, before_dip, point_before
+from analysis.events.oscillation import STRETCH_S, Remainder
 from analysis.events.peak import peak_current
-from analysis.events.ride_through import Witness, ride_through, stopped_s
+from analysis.events.ride_through import Witness, ceased_s, ride_through, stopped_s
 from analysis.events.severity import severity
 from analysis.judging.impedance import impedance_matches
 from analysis.judging.verdict import dispatch_doubts
@@ -52,7 +53,8 @@ class _Recorded:
             returns_s = [start.value + each for each in asked.returns_s]
         change = track.v_positive.less(before_dip(track.v_positive, self.times))
         is_swell = asked.is_swell if asked else change.between(start.low, held_until_s).mean().value > 0
-        return MeasuredDip(track, self.times, method, is_swell, held_until_s, tuple(returns_s))
+        ceased = ceased_s(self.evidence.recordings[0], self.evidence.rating, start.low, returns_s[0])
+        return MeasuredDip(track, self.times, method, is_swell, held_until_s, tuple(returns_s), ceased)
 
     def dispatch_doubts(self, requirement: DipRequirement) -> list[str]:
         return dispatch_doubts(point_before(self.track, self.times), requirement)
@@ -71,10 +73,13 @@ class _Recorded:
     def findings(self, shown: DipCase, judged: list[DipCase], witness: Witness) -> DipFindings:
         evidence, times, track = self.evidence, self.times, self.track
         ride = ride_through(track, self.impedance_pu or 0j, times.start.low, times.end.value, witness)
-        peak = peak_current(
-            evidence.recordings[0], evidence.rating, evidence.tolerances, times.start.low, track.cycle_s
-        )
-        return DipFindings(evidence, shown, judged, ride, peak, self.impedance_pu)
+        recording, rating = evidence.recordings[0], evidence.rating
+        peak = peak_current(recording, rating, evidence.tolerances, times.start.low, track.cycle_s)
+        calm = Remainder.until(recording, rating, times.start.low, times.steady_from_s)
+        residual = Remainder.until(recording, rating, recording.duration_s).oscillation_pu(calm)
+        if not recording.duration_s - STRETCH_S > times.end.high:
+            residual = residual.including(0.0).including(math.inf)
+        return DipFindings(evidence, shown, judged, ride, peak, residual, self.impedance_pu)
 
 
 def assess(evidence: Evidence[DipRequirement]) -> DipFindings:

@@ -8,13 +8,14 @@ from typing import Any
 from analysis.arrays import Floats
 from analysis.events.dip_limits import DipRequirement, DipShape
 from analysis.events.measured_dip import LIMIT_SHARE, MeasuredDip, point_before
+from analysis.events.oscillation import STRETCH_S
 from analysis.events.ride_through import RideThrough
 from analysis.judging.checks import Check
 from analysis.jump.criteria import show_impedance
 from analysis.reading import Reading
 from sequences.findings import Evidence, Figure, Findings
 from sequences.kinds.dip.plots import dip_plots
-from sequences.kinds.riding import NO_FAULT_BRANCH, judged, names_the_loss, ride_figures
+from sequences.kinds.riding import NO_FAULT_BRANCH, judged, names_the_loss, residual_figure, ride_figures
 from sequences.section import Facts, Part, Plot
 
 Bounds = tuple[float | None, float | None]
@@ -47,6 +48,7 @@ def _limits(requirement: DipRequirement) -> dict[str, Bounds]:
         "negative_current_pu": (requirement.negative_current_pu, None),
         "negative_lead_deg": requirement.negative_lead_deg or (None, None),
         **{name: (None, getattr(requirement, name)) for name in _AT_MOST},
+        "residual_pu": (None, requirement.residual_pu if requirement.recovery_s else None),
     }
     return {name: bounds for name, bounds in limits.items() if bounds != (None, None)}
 
@@ -58,6 +60,8 @@ class DipFindings(Findings):
     cases: Sequence[DipCase]
     ride: RideThrough
     peak: Reading
+    # The quick oscillation at the recording's end.
+    residual: Reading
     impedance_pu: complex | None
 
     def _figures_of(self, dip: MeasuredDip) -> dict[str, Figure]:
@@ -85,6 +89,7 @@ class DipFindings(Findings):
             ),
             "cessation_s": Figure("momentary cessation", dip.cessation, "s", "higher"),
             "recovery_s": Figure("power recovery", dip.recovery, "s", "higher"),
+            "residual_pu": residual_figure(self.residual),
             **ride_figures(self.ride),
         }
 
@@ -96,6 +101,9 @@ class DipFindings(Findings):
         assert case.requirement
         evidence = replace(self.evidence, requirement=case.requirement)
         figures = {"negative_lead_deg": _LEAD} | self._figures_of(case.measured)
+        if case.measured.observed_s - STRETCH_S < (case.requirement.recovery_s or 0):
+            # It may yet die away in time.
+            figures["residual_pu"] = residual_figure(self.residual.including(0.0))
         for name, bounds in _limits(case.requirement).items():
             check = judged(evidence, self.ride, figures[name], bounds, case.doubts)
             is_eased = check.verdict == "pass" and name in case.eased

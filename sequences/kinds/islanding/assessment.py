@@ -1,6 +1,7 @@
 """Judges an island before the breaker opens, after it, and throughout."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -96,6 +97,8 @@ class IslandFindings(Findings):
         yield _Criterion(
             "damping_ratio", Figure("damping ratio", island.damping_ratio, ""), limits.damping_ratio
         )
+        oscillation = Figure("quick oscillation left", island.oscillation_pu, "pu")
+        yield _Criterion("oscillation_pu", oscillation, at_most=limits.oscillation_pu)
         distortion = Figure("distortion in the island", island.distortion_pu(island.end_s), "pu")
         yield _Criterion("distortion_pu", distortion, at_most=limits.distortion_pu)
         excursion = Figure("longest voltage excursion", island.excursion_s, "s")
@@ -118,8 +121,8 @@ class IslandFindings(Findings):
         checks = []
         for _, figure, at_least, at_most, unsure in self._criteria:
             reading = figure.reading
-            widened = Figure(
-                figure.title, Reading(reading.value, reading.low - unsure, reading.high + unsure), figure.unit
+            widened = replace(
+                figure, reading=Reading(reading.value, reading.low - unsure, reading.high + unsure)
             )
             checks.append(self._evidence.judge(widened, at_least, at_most, doubts=self.doubts))
         return checks

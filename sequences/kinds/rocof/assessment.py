@@ -105,7 +105,7 @@ class RampFindings(Findings):
         ):
             in_ramps.append("P does not return after the ramps")
         if any(hold.oscillates for hold in measured.holds):
-            in_holds.append("the current is more distorted at the end of a hold than before the ramps")
+            in_holds.append("at the end of a hold there is added distortion, or a quick oscillation")
         readings = {"inertia_s": measured.inertia_s, "energy_inertia_s": measured.energy_inertia_s}
         readings |= self._of_holds(ramp_criteria.holds_as_asked(measured, requirement), requirement)
         for name, at_least, at_most, lacks in (

@@ -15,6 +15,7 @@ from analysis.events.cycles import one_cycle_dft
 from analysis.events.dip_finding import played_dip
 from analysis.events.dip_limits import ScrStepsRequirement
 from analysis.events.measured_dip import point_before
+from analysis.events.oscillation import Remainder
 from analysis.events.ride_through import RideThrough
 from analysis.events.severity import severity
 from analysis.events.weak_grid import SWITCHING_S, GridChange
@@ -26,7 +27,14 @@ from analysis.reading import Reading
 from analysis.signals.screening import clipped_at_full_scale
 from analysis.stimuli.played import Played
 from sequences.findings import Evidence, Figure, Findings
-from sequences.kinds.riding import NO_FAULT_BRANCH, judged, names_the_loss, other_impedance, ride_figures
+from sequences.kinds.riding import (
+    NO_FAULT_BRANCH,
+    judged,
+    names_the_loss,
+    other_impedance,
+    residual_figure,
+    ride_figures,
+)
 from sequences.kinds.scr_steps import section
 from sequences.kinds.scr_steps.procedure import ScrLabels, ScrSteps
 from sequences.kinds.scr_steps.section import OnOneGrid
@@ -71,6 +79,7 @@ class ScrFindings(Findings):
             "damping_ratio": Figure(
                 "damping of P and Q", Reading.least([each.damping for each in self.changes]), "", "lower"
             ),
+            "residual_pu": residual_figure(Reading.largest([each.residual for each in self.changes])),
         }
         if self.held and (found_pu := self.held[-1].change.found_pu):
             sensors = self.evidence.tolerances.or_ordinary
@@ -109,6 +118,7 @@ class ScrFindings(Findings):
             "trips": (None, 0.0),
             "pole_slips": (None, 0.0),
             "recovery_s": (None, requirement.longest_recovery_s),
+            "residual_pu": (None, requirement.residual_pu),
         }
         if requirement.damping_ratio:
             limits["damping_ratio"] = requirement.damping_ratio, None
@@ -177,6 +187,7 @@ def assess(evidence: Evidence[ScrStepsRequirement]) -> ScrFindings:
     before_pu = grid_impedance_pu(series.scr, series.x_over_r)
     changes: list[GridChange] = []
     doubts: list[str] = []
+    calm = None
     for recording in evidence.recordings:
         labels, played = ScrLabels.model_validate(recording.labels), Played.during(recording)
         if played is None:
@@ -187,12 +198,15 @@ def assess(evidence: Evidence[ScrStepsRequirement]) -> ScrFindings:
         doubts += clipped_at_full_scale(recording)
         is_last = recording is evidence.recordings[-1]
         start_s = played.start_sample / recording.sample_rate_hz + labels.lead_s
+        # That before the first fault, so that an oscillation cannot creep in step by step.
+        calm = calm or Remainder.until(recording, rating, start_s - labels.lead_s)
         change = GridChange(
             one_cycle_dft(recording, rating, evidence.tolerances, rating.f0_hz),
             played_dip(recording, rating, series.dip, start_s),
             before_pu if measured_pu is None else measured_pu,
             grid_impedance_pu(labels.scr, series.x_over_r),
             labels.set_up.witness(evidence.device_failure_cause if is_last else None),
+            Remainder.until(recording, rating, recording.duration_s).oscillation_pu(calm),
         )
         changes.append(change)
         before_pu = change.after_pu

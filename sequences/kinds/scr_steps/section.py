@@ -12,7 +12,7 @@ from analysis.events.dip_limits import ScrStepsRequirement
 from analysis.events.timing import LEAST_STAY_S
 from analysis.events.weak_grid import GridChange
 from analysis.frequency.response import OperatingPoint, Response
-from analysis.judging.checks import Verdict, verdict_within
+from analysis.judging.checks import Verdict, verdict_within, worst_of
 from analysis.judging.verdict import DISPATCH_TOLERANCE_PU
 from analysis.reading import Reading
 from analysis.stability.admittance import Admittance, SensorErrors
@@ -26,7 +26,7 @@ from sequences.section import Area, Curve, Facts, Limit, Panel, Part, Plot, Tabl
 _TIME = "Time from the clearing, s"
 # The search goes a little beyond the last step.
 _BEYOND = 0.8
-_DECAYS = 0.01
+_DECAYS, _LASTING_PU = 0.01, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,8 @@ class OnOneGrid:
     @cached_property
     def stability(self) -> Verdict:
         """Whatever a code asks: the device rides through, its power comes back, and what rings decays."""
-        damping = verdict_within(self.change.damping, _DECAYS, None)
+        quick = verdict_within(self.change.residual, None, _LASTING_PU)
+        damping = worst_of([verdict_within(self.change.damping, _DECAYS, None), quick]) or quick
         if (
             self.change.ride.loss
             or damping == "fail"
@@ -55,6 +56,7 @@ class OnOneGrid:
             "pole_slips": ride.slips,
             "recovery_s": self.recovery,
             "damping_ratio": self.change.damping,
+            "residual_pu": self.change.residual,
         }
 
 
