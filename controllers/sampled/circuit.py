@@ -22,6 +22,8 @@ FIT: Floats = np.linalg.inv(np.vander([-2.0, -1.0, 0.0, 1.0], increasing=True)).
 # The loop takes so many rows at once, so the state is padded to a multiple.
 GROUP = 4
 _SERIES_UP_TO, _SERIES_TERMS = 0.5, 15
+# With no source and no bridge, a resistor empties the capacitor. Or no shutdown could be confirmed.
+_DISCHARGE_S = 0.05
 _OF_A_UNIT = ("e", "i_bridge", "charge", "i")
 _SYMBOLS = (*SOURCE, *(f"{name}{k}" for k in (0, 1) for name in _OF_A_UNIT), "grid", "load", "v", "dv", "pad")
 _ROW = dict(zip(_SYMBOLS, np.eye(len(_SYMBOLS)), strict=True))
@@ -63,6 +65,7 @@ class LinearSite:
         arcs: Set[str],
     ) -> None:
         self._stage, self._omega, self._step_s, self._arcs = stage, 2 * math.pi * f0_hz, step_s, arcs
+        self._is_dead = switched.grid_pu is None and "running" not in switched.units
         self._slopes: dict[str, Floats] = {}
         self._rows: dict[str, Floats] = {"v": _ROW["v"]}
         self._inductors: list[str] = []
@@ -121,6 +124,8 @@ class LinearSite:
         """Returns the voltage across it and its series resistor. `charge` is that across it alone."""
         stage, v, charge, out = self._stage, _ROW["v"], _ROW[f"charge{k}"], _ROW[f"i{k}"]
         leak_pu = 1 / stage.rp_pu if stage.rp_pu else 0.0
+        if self._is_dead:
+            leak_pu += stage.bc_pu / (self._omega * _DISCHARGE_S)
         if stage.xc_pu:
             current = (from_bridge - out - leak_pu * charge) / (1 + leak_pu * stage.rd_pu)
         elif stage.rd_pu or stage.rc_pu:

@@ -79,15 +79,19 @@ class ControllerSite:
     def __enter__(self) -> Self:
         self._scratch = ExitStack()
         folder, device = self._scratch.enter_context(scratch_folder()), self.device
-        self._shared = shared = Exchange(folder, device, self.step_s)
+        self._shared = Exchange(folder, device, self.step_s)
+        self._scratch.callback(delattr, self, "_shared")  # Windows cannot delete a file that is mapped.
         home = device.file.path.parent if device.file.path.is_file() else folder
-        self._child = ChildProcess(home, device.table.timeout_s, lambda: shared.time_s)
         try:
+            self._child = ChildProcess(home, device.table.timeout_s, lambda: self._shared.time_s)
+            self._scratch.callback(self._child.close)
             site = "controllers.sampled.site:SampledSite"
             self._child.create(site, device, self.step_s, self._shares, folder, is_trusted=True)
-        except BaseException:
+        except BaseException as error:
             self.failure = "the controller's process did not start"
             self.__exit__()
+            if isinstance(error, ChildEnded):
+                raise BenchFault(f"{self.failure}: it {error}") from error
             raise
         self.failure, self._started_s = None, self._steps_done * self.step_s
         return self
@@ -98,8 +102,6 @@ class ControllerSite:
                 if not self.failure:
                     self._child.call("close")
         finally:
-            self._child.close()
-            del self._child, self._shared  # Windows cannot delete a file that is mapped.
             self._scratch.close()
 
     def restart(self) -> None:

@@ -1,6 +1,7 @@
 """Workers that are copies of this process, so that none has to load the libraries again."""
 
 import multiprocessing
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -37,7 +38,12 @@ class _PoolBackend(joblib.ParallelBackendBase):  # type: ignore[misc]
 def forked_workers(jobs: int) -> Iterator[None]:
     """joblib uses them meanwhile. Only Linux forks safely, and only before any other thread has started."""
     count = joblib.effective_n_jobs(jobs)
-    with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
+    fork = multiprocessing.get_context("fork")
+    with (
+        # For all their scratch files, which one that is killed cannot remove.
+        tempfile.TemporaryDirectory(prefix="gridbench-", ignore_cleanup_errors=True) as scratch,
+        ProcessPoolExecutor(count, fork, setattr, (tempfile, "tempdir", scratch)) as pool,
+    ):
         try:
             with tying_forks_to_this_process():
                 pool.submit(int)  # The first task starts them all.

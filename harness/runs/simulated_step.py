@@ -68,7 +68,7 @@ def simulate_step(
     except (BenchFault, DeviceFailed, ControllerFailed) as error:
         details, files = None, [path for path in recorder.paths if path.exists()]
         if (failure := attempt.device_failure(error)) is None:
-            return folder.fail_step(index, files, str(error), recorder.checks)
+            return folder.fail_step(index, files, str(error), recorder.checks, attempt.bench_time_s)
     except BaseException as error:
         with suppress(OSError):
             record = folder.fail_step(index, recorder.paths, describe(error), recorder.checks)

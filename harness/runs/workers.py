@@ -9,6 +9,7 @@ import tempfile
 import traceback
 import warnings
 from collections.abc import Generator, Iterable
+from concurrent.futures import BrokenExecutor
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from harness.storage.evidence.layout import CAPTURES, Event
 from harness.storage.journal import read_events
 from harness.storage.run_folder import Manifest, RunFolder, StepRecord
 from harness.system.one_thread import one_thread_for_algebra
+from instruments.errors import BenchFault
 from instruments.own_driver import OWN_MODULE_PREFIX
 
 # The command waits for its workers to exit, and each would first search all its libraries for garbage.
@@ -68,6 +70,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, home: Path) -> None:
         super().__init__(file)
         self._home = home
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Exception) and type(value).__module__ != "builtins":
+            # Without its __init__, which may take other arguments than it passes on.
+            return type(value).__new__, (type(value), *value.args), vars(value)
+        return super().reducer_override(value)
 
     def persistent_id(self, value: Any) -> str | None:
         return value.name if isinstance(value, Path) and value.parent == self._home else None
@@ -125,6 +133,8 @@ def delivered(orders: Iterable[StepOrder], jobs: int) -> Generator[StepDelivery,
     try:
         for delivery in deliveries:  # noqa: UP028
             yield delivery
+    except BrokenExecutor as error:
+        raise BenchFault("a worker's process was killed or crashed, perhaps for lack of memory") from error
     finally:
         with warnings.catch_warnings(action="ignore"):  # It would remark on the steps that are dropped.
             deliveries.close()

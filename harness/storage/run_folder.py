@@ -164,11 +164,18 @@ class RunFolder:
         return self._record(index, {"event": "step done", **json.loads(to_json(facts))}, ())
 
     def fail_step(
-        self, index: int, files: Sequence[Path], error: str, checks: Sequence[Measurement]
+        self,
+        index: int,
+        files: Sequence[Path],
+        error: str,
+        checks: Sequence[Measurement],
+        bench_time_s: float = 0.0,
     ) -> StepRecord:
         digests = self._digests(filter(Path.exists, files))
-        self.log("step fault", step=index, error=error, checks=checks, digests=digests)
-        return self._record(index, {"event": "step fault", "error": error}, ())
+        self.log(
+            "step fault", step=index, error=error, checks=checks, digests=digests, bench_time_s=bench_time_s
+        )
+        return self._record(index, {"event": "step fault", "error": error, "bench_time_s": bench_time_s}, ())
 
     def adopt_step(
         self, index: int, events: Sequence[Event], files: Mapping[str, bytes]
@@ -254,9 +261,9 @@ class RunFolder:
             return replace(record, status="not tested", error=entry.not_tested)
         if event is None:
             return record
+        record = replace(record, bench_time_s=event.get("bench_time_s", 0.0))
         if event["event"] != "step done":
             return replace(record, status="fault", error=event.get("error", "the run was cut off"))
-        record = replace(record, bench_time_s=event["bench_time_s"])
         for change in changes:
             if change.spoils == "run" or (change.spoils == "step" and change.file in event["files"]):
                 return replace(record, status="changed", error=str(change))

@@ -132,4 +132,5 @@ class Dispatcher:
             if abs(steering.power.real) > FOLLOWING_PU:
                 raise NotReached(f"it still gives {steering.power.real:.2f} pu")
         except NotReached as error:
+            self._session.verify()
             raise BenchFault(f"{occasion}. The device cannot be unloaded: {error}") from error

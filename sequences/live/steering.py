@@ -26,6 +26,7 @@ SLOWEST_LOOP_S = 20.0
 # A swing of this rms that has lasted this long, and hardly shrinks, will not end.
 LASTING_SWING_PU = 0.005
 LASTING_SWING_S = 60.0
+_WINDOWS_PER_ASKING = 20
 
 
 class NotReached(BenchFault):
@@ -100,6 +101,8 @@ class Steering:
                 )
             self._measure()
             guard()
+            if len(self._powers) % _WINDOWS_PER_ASKING == 0:
+                self._session.verify()  # A device that has stopped would be waited for until the time-out.
         self._time_constant_s = max(self._time_constant_s, self._rise_time_s())
 
     @property

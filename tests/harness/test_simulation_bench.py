@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 import threading
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from tests.support.served_bench import start_gridbench, write_toml
 OWN_KIND = Path(__file__).parents[2] / "examples" / "own_kind"
 JUMP = {"kind": "step", "code": "miso", "requirement": "P/theta"}
 STEPS = """
-import os
+import os, psutil
 from harness import Program, Segment
 
 def listen(rig):
@@ -30,6 +31,16 @@ def break_if_told(rig, flag):
     if os.path.exists(flag):
         raise KeyError("told to")
     listen(rig)
+
+class Odd(Exception):
+    def __init__(self, first, second):
+        super().__init__(f"odd {first} and {second}")
+
+def odd(rig):
+    raise Odd(1, 2)
+
+def die(rig):
+    psutil.Process().kill()
 
 def switch(rig):
     with rig.event():
@@ -179,6 +190,21 @@ def test_a_mistake_in_a_step_ends_the_run_which_then_resumes(run, tmp_path, jobs
     resumed = run(*steps, jobs=jobs, resume=True)
     assert (verdicts(resumed), resumed.folder.changes()) == (["pass"] * 3, [])
     assert repeatable(resumed)[1] == repeatable(run(*steps, out="whole"))[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "told"), [("odd", "Odd: odd 1 and 2"), ("die", "a worker's process was killed")]
+)
+def test_the_command_says_what_ended_a_worker_and_leaves_no_scratch_files(
+    run, tmp_path, monkeypatch, name, told
+):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    file = write_toml(tmp_path / "ended.toml", {"steps": [own(name), JUMP]})
+    command = start_gridbench("run", file, "--bench", "simulation", "--jobs", 2, "--out", tmp_path / "run")
+    assert f"error: {told}" in command.communicate()[1]
+    assert command.returncode == 4
+    assert sys.platform != "linux" or not list(scratch.iterdir())
 
 
 def test_the_command_gives_the_same_bits_with_jobs_whatever_the_threads(tmp_path, monkeypatch):

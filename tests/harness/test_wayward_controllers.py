@@ -76,6 +76,24 @@ def test_an_idle_controller_passes_a_dip_only_if_its_bridge_runs(cli, tmp_path, 
     assert done.status == status
 
 
+def test_a_controller_that_trips_on_the_way_to_its_dispatch_fails_soon(cli, tmp_path):
+    (tmp_path / "blocking.py").write_text(BLOCKING.replace("t > self.resumes_s}", "0.05 < t < 1.0}"))
+    mapping = {"inputs": {"V": "v pu", "t": "time s"}, "outputs": {"E": "e pu", "on": "enable"}}
+    path = device_file(tmp_path, "", {"xf_pu": 1.0, "rf_pu": 1.0}, file="blocking.py", **mapping)
+    (tmp_path / "scan.toml").write_text('[[steps]]\nkind = "scan"\np_pu = 0.5\n')
+    done = cli("run", "scan.toml", "--bench", "simulation", "--device", path, "--out", "run", "--json")
+    assert (done.status, "the device has stopped" in done.out) == (1, True)
+    assert done.json["bench_time_s"] < 5
+
+
+def test_a_filter_s_capacitor_is_empty_after_a_shutdown(cli, tmp_path):
+    path = device_file(tmp_path, "python", {"bc_pu": 0.05, "rd_pu": 0.5, "xc_pu": 0.05, "rc_pu": 0.005})
+    (tmp_path / "own.py").write_text("def look(rig):\n    rig.check('alive', 1, at_least=1)\n")
+    (tmp_path / "look.toml").write_text('[[steps]]\nkind = "python"\nfunction = "own.py:look"\n')
+    done = cli("run", "look.toml", "--bench", "virtual", "--device", path, "--out", "run")
+    assert (done.status, "STILL BE LIVE" in done.err) == (0, False)
+
+
 def test_two_units_of_a_class_do_not_share_the_modules_beside_it(tmp_path):
     (tmp_path / "firmware").mkdir()
     (tmp_path / "firmware" / "state.py").write_text("calls = 0")

@@ -43,7 +43,7 @@ def test_a_good_device_passes_just_the_limits_that_are_given(keys):
     requirement = DipRequirement(**DIP | keys)
     findings = trial(dip, requirement)
     assert not others_than("pass", findings.checks)
-    assert len(findings.checks) == 4 + sum(key.endswith("current_pu") for key in keys)
+    assert len(findings.checks) == 5 + sum(key.endswith("current_pu") for key in keys)
     assert findings.figures["duration_s"].reading.value == pytest.approx(requirement.ends_s[-1], abs=5e-4)
     parts = list(findings.section([]))
     assert any(isinstance(part, Text) and "fault branch" in part.text for part in parts)
@@ -70,6 +70,19 @@ def test_each_impedance_is_confirmed_from_the_data():
     stronger = trial(scr_steps, requirement, switched=lambda asked_pu: 0.92 * asked_pu)
     assert not others_than("inconclusive", stronger.checks)
     assert "at SCR 1.25, the impedance was" in stronger.doubts[-1]
+
+
+def test_an_oscillation_at_a_multiple_of_f0_fails_the_steps_from_where_it_starts():
+    rig = rig_for(load_model("gfm-storage"), requirement := ScrStepsRequirement(**STEPS), rig=FaultRig)
+    evidence = findings_of(scr_steps.KIND, rig, requirement).evidence
+    last = evidence.recordings[-1]
+    swing = 0.06 * np.sin(2 * np.pi * 180 * np.arange(len(last.samples)) / last.sample_rate_hz)
+    last.samples[:, 3:] *= 1 + swing[:, None]
+    findings = scr_steps.KIND.assess(evidence)
+    (failed,) = (check for check in findings.checks if check.verdict != "pass")
+    assert (failed.element, failed.verdict) == ("quick oscillation left", "fail")
+    assert failed.reason.startswith("first at SCR 1.25")
+    assert findings.figures["weakest_scr"].reading.value == pytest.approx(1.5, rel=0.05)
 
 
 def test_the_weakest_grid_stands_beside_what_nyquist_predicts():

@@ -60,6 +60,7 @@ def test_the_figures_hold_what_a_made_up_island_was_given():
         ({"slip_hz": 0.3 * rise(0.1)}, "frequency in the island"),
         ({"slip_hz": -0.3 * AFTER_S}, "settling time"),
         ({"p_pu": (rise(0.002) + 0.5 * np.exp(-2 * AFTER_S) * np.sin(25 * AFTER_S)) / 3}, "damping ratio"),
+        ({"p_pu": (rise(0.002) + 0.15 * np.sin(373.2 * AFTER_S)) / 3}, "quick oscillation left"),
         ({"fifth_pu": 0.08 * rise(0.01)}, "distortion in the island"),
         ({"voltage_pu": 1 + 0.15 * (AFTER_S > 0) * (AFTER_S < 0.15)}, "longest voltage excursion"),
         ({"p_pu": 0.08 + rise(0.002) * 0.28}, "P before"),

@@ -69,6 +69,11 @@ def test_a_device_that_is_wrong_in_one_way_fails_just_that_check(model, failed):
     assert not_passed(found(model, MISO)) == {failed: "fail"}
 
 
+def test_too_wide_a_dead_band_is_not_taken_for_a_weaker_droop():
+    model = load_model("gfm-storage").with_parameters(dead_band_hz=0.45)
+    assert not_passed(found(model, MISO))["distance from the droop value"] == "fail"
+
+
 def test_a_grid_follower_has_neither_inertia_nor_droop():
     findings = found(load_model("gfl-typical"), MISO)
     assert not_passed(findings) == {"inertia": "fail", "distance from the droop value": "fail"}

@@ -11,10 +11,11 @@ from analysis.errors import InputError
 from analysis.events.dip_finding import holds_dip
 from analysis.events.dip_limits import DipRequirement, DipShape
 from analysis.events.faults import fault_voltages
+from analysis.events.peak import peak_current
 from analysis.judging.codes import Code
 from analysis.rating import Rating
 from analysis.signals.frames import three_phases
-from analysis.signals.recording import UNSTATED_SENSORS
+from analysis.signals.recording import UNSTATED_SENSORS, Recording
 from analysis.signals.screening import Miswired
 from harness import read_recording
 from sequences.findings import Evidence
@@ -125,14 +126,32 @@ def test_the_times_of_a_first_order_current_and_a_ramp_of_power():
 ASKED = DipRequirement(p_pu=0.5, voltage_pu=0.5, duration_s=0.15, cessation_s=0, recovery_s=0.5)
 
 
-def test_a_device_that_ceases_fails_just_that():
+@pytest.mark.parametrize("ceased_s", [0.1, 0.012])
+def test_a_device_that_ceases_fails_just_that(ceased_s):
     made = MadeDip()
-    change = following(made, lambda t: 0.5 * ((t < 0.02) | (t > 0.12)), np.zeros_like)
+    change = following(made, lambda t: 0.5 * ((t < 0.02) | (t > 0.02 + ceased_s)), np.zeros_like)
     findings = assessed(made, ASKED, change=change)
     assert [name for name, verdict in verdicts(findings).items() if verdict != "pass"] == [
         "momentary cessation"
     ]
-    assert findings.figures["cessation_s"].reading.value == pytest.approx(0.1, abs=0.005)
+    assert findings.figures["cessation_s"].reading.value == pytest.approx(ceased_s, abs=0.005)
+
+
+@pytest.mark.parametrize(("after_s", "verdict"), [(1.5, "fail"), (0.5, "inconclusive")])
+def test_a_power_that_swings_at_twice_the_grids_frequency_has_not_recovered(after_s, verdict):
+    made = MadeDip(after_s=after_s)
+    change = following(made, lambda t: 0.5 + 0.2 * np.sin(2 * np.pi * 120 * t) * (t > 0), np.zeros_like)
+    found = verdicts(assessed(made, ASKED.model_copy(update={"recovery_s": 1.0}), change=change))
+    assert (found["power recovery"], found["quick oscillation left"]) == ("pass", verdict)
+
+
+def test_the_peak_of_a_coarse_recording_is_not_read_from_the_edge_of_its_smoothing():
+    """A limited current climbs slowly and falls steeply, in every cycle of 40 samples."""
+    rating, samples = Rating(f0_hz=50, s_base_va=1e5, v_base_v=400), np.zeros((400, 6))
+    cycle_pu = np.interp(np.arange(40), [0, 8, 20, 22, 23, 24, 39], [0, 1.3, 1.49, 1.43, 1.19, 0.82, 0])
+    samples[200:, 3] = np.outer([1, 1, 1.002, 1, 1], cycle_pu).ravel() * rating.peak_current_a
+    peak = peak_current(Recording("made", 2000, samples), rating, UNSTATED_SENSORS, 0.1, 0.02)
+    assert peak.value == pytest.approx(1.493, abs=0.007)
 
 
 @pytest.mark.parametrize(("after_s", "verdict"), [(0.6, "fail"), (0.1, "inconclusive")])
