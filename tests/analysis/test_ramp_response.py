@@ -127,7 +127,7 @@ def test_a_short_ramp_that_the_recording_ends_in_is_found(rocof, ramp_s):
 
 
 @pytest.mark.parametrize(
-    ("inertia_s", "droop_pu", "ramp_s", "hold_s"), [(10, 0.05, 0.6, 0), (2, 0.02, 0.5, 1)]
+    ("inertia_s", "droop_pu", "ramp_s", "hold_s"), [(10, 0.05, 0.6, 0), (8, 0.05, 0.5, 1)]
 )
 def test_damping_against_the_grid_leaves_the_inertia_true_at_a_large_angle(
     inertia_s, droop_pu, ramp_s, hold_s

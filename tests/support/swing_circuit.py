@@ -32,9 +32,11 @@ class SwingCircuit(NamedTuple):
         """Speeds are per unit, less one."""
         angle_rad, speed_pu, current = state[0].real, state[1].real, state[2]
         voltage, slope = self._terminals(angle_rad, current)
-        base_rad_s, share = 2 * np.pi * self.f0_hz, self.own_pu.imag / (self.own_pu + self.grid_pu).imag
+        # At rest the terminals are at 1 + k (emf - 1). They follow this much of the emf's turn.
+        pulled = self.grid_pu / (self.own_pu + self.grid_pu) * np.exp(1j * angle_rad)
+        base_rad_s, followed = 2 * np.pi * self.f0_hz, (pulled / voltage).real
         surplus_pu = self.p_pu - (voltage * current.conjugate()).real - speed_pu / self.droop_pu
-        surplus_pu -= self.damping_pu * share * (speed_pu - source_pu)
+        surplus_pu -= self.damping_pu * (1 - followed) * (speed_pu - source_pu)
         return [
             base_rad_s * (speed_pu - source_pu),
             surplus_pu / (2 * self.inertia_s),
