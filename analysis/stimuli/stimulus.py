@@ -76,7 +76,8 @@ class Tones:
         power = abs(self.magnitude_pu) ** 2 + abs(self.angle_rad) ** 2
         all_in_phase = float(np.sqrt((power + abs(self.magnitude_pu**2 + self.angle_rad**2)) / 2).sum())
         period_s = common_period_s(self.frequency_hz)
-        if period_s is None:
+        at_start = math.hypot(self.magnitude_pu.real.sum(), self.angle_rad.real.sum())
+        if period_s is None or math.isclose(at_start, all_in_phase):
             return all_in_phase
         per_cycle = 64
         count = per_cycle * round(period_s * self.frequency_hz.max())

@@ -1,16 +1,26 @@
 """Workers that are copies of this process, so that none has to load the libraries again."""
 
 import multiprocessing
+import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import joblib
 
 import harness.runs.workers  # noqa: F401 (for the copies)
 from harness.benches.forks import tying_forks_to_this_process
+
+
+def _into_file(work: Callable[[], Any]) -> Path:
+    """A step's result has tens of megabytes, and a worker would have to wait while a pipe takes them."""
+    result = work()
+    with tempfile.NamedTemporaryFile(delete=False) as file:
+        pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
+    return Path(file.name)
 
 
 class _PoolBackend(joblib.ParallelBackendBase):  # type: ignore[misc]
@@ -26,12 +36,15 @@ class _PoolBackend(joblib.ParallelBackendBase):  # type: ignore[misc]
         return self._count
 
     def submit(self, func: Callable[[], Any], callback: Callable[[Future[Any]], None]) -> Future[Any]:
-        future = self._pool.submit(func)
+        future = self._pool.submit(_into_file, func)
         future.add_done_callback(callback)
         return future
 
-    def retrieve_result_callback(self, out: Future[Any]) -> Any:
-        return out.result()
+    def retrieve_result_callback(self, out: Future[Path]) -> Any:
+        path = out.result()
+        result = pickle.loads(path.read_bytes())
+        path.unlink()
+        return result
 
 
 @contextmanager
