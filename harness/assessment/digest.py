@@ -12,7 +12,7 @@ _WORST_FIRST = ("fail", "inconclusive", "not tested", "pass")
 
 
 def _nearness(check: Check) -> float:
-    """Ranks any two checks. Twice a minimum is as near as half a maximum, or as halfway across a range."""
+    """Ranks any two checks. Twice a minimum is as near as half a maximum. A range counts from its middle."""
     limit = abs(check.at_least or check.at_most or 0)
     limit = limit and max(limit, abs(check.value or 0))
     if check.at_least is not None and check.at_most is not None:
