@@ -92,18 +92,32 @@ class FrequencyTrace:
         shift: Floats = np.gradient(self._admittance_pu.real, self.step_s) / (2 * np.pi)
         return shift
 
-    @cached_property
-    def bends_hz(self) -> Floats:
-        """The angle across X is asin(X P / V): X P, plus X, X^3 and X^5 times these three rows.
+    def bend_hz(self, reactance_pu: float, resistance_pu: float | None) -> Floats:
+        """How fast the angle across a device's own impedance turns, less its share X P.
 
-        Each is given as the frequency at which it turns.
+        With a resistance it is an inductor, and the angle is that of e / v for e = v + R i + L di/dt. With
+        None it is a phasor model, whose angle is asin(X P / V).
         """
-        active_pu = self._admittance_pu.real * self.voltage_pu
-        series = [active_pu - self.power_pu.real, active_pu**3 / 6, 3 * active_pu**5 / 40]
-        bends_hz: Floats = np.gradient(series, self.step_s, axis=1) / (2 * np.pi)
-        return bends_hz
+        if resistance_pu is None:
+            angle_rad = np.arcsin((reactance_pu * self._admittance_pu.real * self.voltage_pu).clip(-1, 1))
+        else:
+            angle_rad = np.angle(
+                1 + resistance_pu * self._admittance_pu + reactance_pu * self._current_slope_pu
+            )
+        bend_hz: Floats = np.gradient(angle_rad - reactance_pu * self.power_pu.real, self.step_s) / (
+            2 * np.pi
+        )
+        return bend_hz
 
-    @property
+    @cached_property
+    def _current_slope_pu(self) -> Complexes:
+        """di/dt over w0 v."""
+        voltage_pu = np.maximum(self.voltage_pu, _DEAD_PU)
+        change = np.gradient(self._admittance_pu * voltage_pu, self.step_s) / (2 * np.pi * voltage_pu)
+        slope_pu: Complexes = (change + 1j * self.frequency_hz * self._admittance_pu) / self.f0_hz
+        return slope_pu
+
+    @cached_property
     def _admittance_pu(self) -> Complexes:
         """i / v."""
         admittance: Complexes = self.power_pu.conj() / np.maximum(self.voltage_pu, _DEAD_PU) ** 2

@@ -48,8 +48,14 @@ def _is_leg(ramp: Ramp, from_hz: float, to_hz: float, profile: RampProfile, with
     )
 
 
+def too_wide_band_hz(response: RampResponse, requirement: RampRequirement) -> Reading:
+    """Zero unless the dead band is surely too wide. The holds alone would show only a weak droop."""
+    band = response.dead_band_hz
+    return band if band and band.low > requirement.dead_band_hz else Reading(0.0, 0.0, 0.0)
+
+
 def droop_values_pu(
-    response: RampResponse, hold: RampHold, requirement: RampRequirement
+    response: RampResponse, hold: RampHold, requirement: RampRequirement, own_band_hz: float
 ) -> tuple[float, float]:
     """The least and the greatest change of P that is right, for any dead band and power limit allowed."""
     f0_hz, moved_hz = response.trace.f0_hz, abs(hold.moved_hz)
@@ -57,12 +63,12 @@ def droop_values_pu(
         pu_per_hz = 1 / (requirement.droop_pu * f0_hz)
     else:
         # A limit only ever lowers what a hold shows, so the device's own droop is the steepest of them.
-        away = (each for each in response.holds if abs(each.moved_hz) > SAME_LEVEL_HZ)
-        shown = (-each.change_pu.value / each.moved_hz for each in away)
+        away = (each for each in response.holds if abs(each.moved_hz) > own_band_hz + SAME_LEVEL_HZ)
+        shown = (
+            -each.change_pu.value / (each.moved_hz - math.copysign(own_band_hz, each.moved_hz))
+            for each in away
+        )
         pu_per_hz = max([1 / (requirement.most_droop_pu * f0_hz), *shown])
-        if (band := response.dead_band_hz) and band.low > requirement.dead_band_hz:
-            # The holds alone would take too wide a dead band for a weaker droop.
-            pu_per_hz = max(pu_per_hz, 1 / (response.droop_pu.high * f0_hz))
     sign = -math.copysign(1, hold.moved_hz)
     room_pu = max(0.0, requirement.power_limit_pu - sign * response.power_before_pu.real)
     least_pu = min(pu_per_hz * max(0.0, moved_hz - requirement.dead_band_hz), room_pu)
@@ -74,10 +80,15 @@ def droop_error_pu(response: RampResponse, holds: list[RampHold], requirement: R
     """The furthest that P ends from its droop value."""
     # A measured droop is as uncertain as the hold that it comes from.
     shared_pu = 0.0 if requirement.droop_pu else max(each.change_pu.uncertainty for each in response.holds)
-    errors = []
-    for hold in holds:
-        low_pu, high_pu = droop_values_pu(response, hold, requirement)
+    band = too_wide_band_hz(response, requirement)
+
+    def error_pu(hold: RampHold, band_hz: float, side: int) -> float:
+        low_pu, high_pu = droop_values_pu(response, hold, requirement, band_hz)
         past_pu = max(low_pu - hold.change_pu.value, hold.change_pu.value - high_pu)
-        width_pu = max(hold.change_pu.uncertainty, shared_pu)
-        errors.append(Reading(*(max(0.0, past_pu + side * width_pu) for side in (0, -1, 1))))
-    return Reading.largest(errors)
+        return max(0.0, past_pu + side * max(hold.change_pu.uncertainty, shared_pu))
+
+    def reading(hold: RampHold) -> Reading:
+        best = Reading(*(error_pu(hold, band.value, side) for side in (0, -1, 1)))
+        return best.including(error_pu(hold, band.low, -1)).including(error_pu(hold, band.high, 1))
+
+    return Reading.largest([reading(hold) for hold in holds])

@@ -6,10 +6,9 @@ The device's own frequency trails w, since its angle has to open across X before
 takes D^2 X / (2 w0) off the H of a plain regression. `lag` is damping against the measured frequency, or a
 grid follower's filter. G and T are a governor or, with G negative, a loop that brings the power back. A dead
 band acts on D and G: at the device's own frequency or, in a grid follower, at the filtered one. Losses bend
-the result, and so does the power-angle curve, which is allowed for from the measured power and voltage.
+the result, and so does the angle across R + jX, which is worked out from the measured voltage and current.
 A filter F on the measured power multiplies N and `lag` by 1 + s F. That adds D F / 2 to the inertia which
-the grid gets, and H includes it. The current in the branch lags the angle by B = 2 R / (X w0), which
-multiplies X by 1 + s B. That takes from the damping of a heavy device's swing.
+the grid gets, and H includes it.
 """
 
 import math
@@ -66,7 +65,9 @@ class Swing(NamedTuple):
     # How much of a voltage source's bend the power-angle curve has.
     bend: float = 1.0
     filter_s: float = 0.0
-    branch_s: float = 0.0
+    r_over_x: float = 0.1
+    # Whether the current through X has an inductor's dynamics, or follows at once as in a phasor model.
+    is_inductor: bool = False
 
     @property
     def stiffness_pu(self) -> float:
@@ -92,13 +93,13 @@ class Swing(NamedTuple):
     @property
     def _direct(self) -> Floats:
         """(1 + s F) (1 + s T), in rising powers of s."""
-        return np.array([1, self.filter_s + self.governor_s, self.filter_s * self.governor_s, 0, 0, 0])
+        return np.array([1, self.filter_s + self.governor_s, self.filter_s * self.governor_s, 0, 0])
 
     @lru_cache(maxsize=1)  # noqa: B019 (a fit asks for the power and then for the gain)
     def _polynomials(self, f0_hz: float) -> Floats:
         """N, its part with no H, and the denominator, each times 1 + s T. Powers of s rise."""
         filter_s, governor_s = self.filter_s, self.governor_s
-        governed = np.array([1, filter_s, 0, 0, 0, 0])
+        governed = np.array([1, filter_s, 0, 0, 0])
         direct = self._direct
         inertial, rotor_s = 2 * _times_s(direct), self.inertia_s - self.damping_pu * filter_s / 2
         droop = self.damping_pu * direct + self.governor_pu * governed
@@ -106,7 +107,6 @@ class Swing(NamedTuple):
         damping_pu = max(self.damping_pu, 0)
         opening = max(rotor_s, 0) * inertial + damping_pu * direct
         opening += max(self.governor_pu, -damping_pu) * governed
-        opening += self.branch_s * _times_s(opening)
         delays = self.lag_s * direct + self.reactance_pu / (2 * math.pi * f0_hz) * opening
         denominator = _times_s(delays)
         denominator[:2] += 1, governor_s
@@ -114,11 +114,11 @@ class Swing(NamedTuple):
 
     def power_per_angle(self, frequency_hz: Floats, f0_hz: float) -> Floats:
         """|P/theta| for a small signal, in pu/rad, with no dead band."""
-        # The squared size of a + b s + ... + f s^5, from its real and its imaginary part.
+        # The squared size of a + b s + c s^2 + d s^3 + e s^4, from its real and its imaginary part.
         squared = (2 * math.pi * frequency_hz) ** 2
         whole, denominator = (
-            (a - squared * (c - squared * e)) ** 2 + squared * (b - squared * (d - squared * f)) ** 2
-            for a, b, c, d, e, f in self._polynomials(f0_hz)[::2].tolist()
+            (a - squared * (c - squared * e)) ** 2 + squared * (b - squared * d) ** 2
+            for a, b, c, d, e in self._polynomials(f0_hz)[::2].tolist()
         )
         gain: Floats = np.sqrt(whole / denominator) * frequency_hz / f0_hz
         return gain
@@ -140,7 +140,8 @@ class Swing(NamedTuple):
             return np.fmax(np.fmin(filtered / f0_hz, _RUNAWAY_PU), -_RUNAWAY_PU)
 
         moved_hz, slip_hz = trace.frequency_hz - before_hz, before_hz - f0_hz
-        bent_hz = self.bend * self.reactance_pu ** np.array([1, 3, 5]) @ trace.bends_hz
+        resistance_pu = self.r_over_x * self.reactance_pu if self.is_inductor else None
+        bent_hz = self.bend * trace.bend_hz(self.reactance_pu, resistance_pu)
         # Damping against the measured frequency acts on the whole angle across X, with its bend.
         damping = self.lag_s * 2 * math.pi * f0_hz / self.reactance_pu * self._direct
         change = -through(whole, moved_hz + bent_hz) - through(damping, bent_hz)

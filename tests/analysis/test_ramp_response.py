@@ -142,7 +142,7 @@ def test_damping_against_the_grid_leaves_the_inertia_true_at_a_large_angle(
 @pytest.mark.parametrize(
     ("inertia_s", "droop_pu", "own_pu"), [(8, 0.019, 0.024 + 0.19j), (9, 0.026, 0.035 + 0.28j)]
 )
-def test_the_branch_s_lag_in_a_light_swing_is_no_dead_band(inertia_s, droop_pu, own_pu):
+def test_an_inductor_s_lag_in_a_light_swing_is_no_dead_band(inertia_s, droop_pu, own_pu):
     device = SwingCircuit(inertia_s, droop_pu, own_pu, p_pu=-0.2)
     recording = device.recording(-4, 0.0825, 1.5, np.random.default_rng(0), noise_pu=5e-4)
     response = RampResponse.of(recording, rating_at(60), EXACT_SENSORS)

@@ -71,7 +71,10 @@ def test_a_device_that_is_wrong_in_one_way_fails_just_that_check(model, failed):
 
 def test_too_wide_a_dead_band_is_not_taken_for_a_weaker_droop():
     model = load_model("gfm-storage").with_parameters(dead_band_hz=0.45)
-    assert not_passed(found(model, MISO))["distance from the droop value"] == "fail"
+    findings = found(model, MISO)
+    assert "distance from the droop value" in not_passed(findings)
+    held_back_pu = (0.45 - MISO.dead_band_hz) / (model.parameters.droop_pu * 60)
+    assert findings.figures["droop_error_pu"].reading.value == pytest.approx(held_back_pu, rel=0.2)
 
 
 def test_a_grid_follower_has_neither_inertia_nor_droop():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from analysis.events.ramp_criteria import droop_values_pu
+from analysis.events.ramp_criteria import droop_values_pu, too_wide_band_hz
 from analysis.events.ramp_response import RampResponse
 from analysis.judging.ramp_limits import ENERGY_WINDOW_S, RampRequirement
 from analysis.jump.criteria import show_impedance
@@ -54,7 +54,7 @@ def course_plot(measured: RampResponse, requirement: RampRequirement | None) -> 
         end = hold.ramp.end_of_hold(trace)
         if slack_pu := requirement.droop_tolerance_pu:
             low_pu, high_pu = measured.power_before_pu.real + np.array(
-                droop_values_pu(measured, hold, requirement)
+                droop_values_pu(measured, hold, requirement, too_wide_band_hz(measured, requirement).value)
             )
             name = "" if index else "Droop value"
             power.append(Area(name, time_s[end], low_pu - slack_pu, high_pu + slack_pu, allowed=True))
