@@ -4,6 +4,7 @@ import pytest
 
 from analysis.errors import InputError
 from harness.benches.file import load_bench
+from harness.benches.latch import Latch, LatchRecord
 from harness.benches.lock import locked
 from harness.benches.opening import open_bench
 from harness.configuration import toml_file
@@ -78,6 +79,19 @@ def test_serve_and_a_second_file_for_the_same_instrument(cli, table, tmp_path):
             assert "the first user" in refused.err
         finally:
             server.terminate()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows ends a terminated process without a signal")
+def test_a_terminated_server_takes_its_latch_with_it(tmp_path):
+    served = tmp_path / "served.toml"
+    with start_gridbench("bench", "serve", "--write", served) as server:
+        try:
+            assert "Serving" in server.stderr.readline()
+            latch = Latch(load_bench(served).build().resources)
+            latch.write(LatchRecord(activity="a run").tripped("a lost link"))
+        finally:
+            server.terminate()
+    assert (server.returncode, latch.read()) == (0, None)
 
 
 def test_serve_overwrites_no_bench_file_but_its_own(cli, tmp_path):
