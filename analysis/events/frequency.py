@@ -104,9 +104,8 @@ class FrequencyTrace:
             angle_rad = np.angle(
                 1 + resistance_pu * self._admittance_pu + reactance_pu * self._current_slope_pu
             )
-        bend_hz: Floats = np.gradient(angle_rad - reactance_pu * self.power_pu.real, self.step_s) / (
-            2 * np.pi
-        )
+        bend_rad = angle_rad - reactance_pu * self.power_pu.real
+        bend_hz: Floats = np.gradient(bend_rad, self.step_s) / (2 * np.pi)
         return bend_hz
 
     @cached_property

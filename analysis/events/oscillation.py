@@ -15,6 +15,8 @@ from analysis.signals.recording import Recording
 from analysis.signals.screening import per_unit_scale
 
 STRETCH_S = 0.1
+# With more rms than this left, a device oscillates, whatever a code asks.
+LASTING_PU = 0.02
 # Above this is switching ripple.
 _HIGHEST_HZ = 2000.0
 # Unbalance and a rectifier's harmonics, as turns of the space vector. A weaker grid may well raise them.

@@ -12,7 +12,7 @@ from analysis.errors import InputError
 from analysis.events.course import Course
 from analysis.events.damping import damping_ratio
 from analysis.events.frequency import FrequencyTrace
-from analysis.events.oscillation import Remainder
+from analysis.events.oscillation import LASTING_PU, Remainder
 from analysis.events.ramps import Ramp, RampCourse, find_ramps, ramps_as_played
 from analysis.events.scatter import added_distortion, course_of, mean_error, power_gain_share
 from analysis.events.swing_fit import SwingFit, fit_swing
@@ -40,8 +40,8 @@ _LEAST_STIFFNESS_PU = 0.5
 _ENERGY_FORM_S = 0.01
 # For ripple that gets through the window, and for the error in the frequency that was reached.
 _FORM_PU = 0.0005
-# Faster than the trace can follow, this much is an oscillation: with the usual harmonics, and without.
-_DISTORTION_PU, _OSCILLATION_PU = 0.05, 0.02
+# Faster than the trace can follow, this much is an oscillation. It includes the usual harmonics.
+_DISTORTION_PU = 0.05
 
 
 def _of_size(reading: Reading) -> Reading:
@@ -238,8 +238,7 @@ class RampResponse:
                 _grown(part(p, end).less(part(p, lead_in)).mean(), _FORM_PU),
                 _of_size(_grown(furthest, _FORM_PU)),
                 Reading.least([damping_ratio(part(each, whole)) for each in (p, q)]),
-                added_distortion(trace, lead_in, end).high > _DISTORTION_PU**2
-                or quick_pu.high > _OSCILLATION_PU,
+                added_distortion(trace, lead_in, end).high > _DISTORTION_PU**2 or quick_pu.high > LASTING_PU,
             )
 
 

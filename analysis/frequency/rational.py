@@ -23,9 +23,8 @@ class Rational:
     def step(self, step_s: float, count: int) -> tuple[Floats, Floats]:
         """The response to a unit step at the first sample, and its slope: each (samples, outputs)."""
         rates, finals = self.poles * step_s, self.residues / self.poles[:, None]
-        return synthesise(rates, finals, count) - finals.sum(axis=0).real, synthesise(
-            rates, self.residues, count
-        )
+        response = synthesise(rates, finals, count) - finals.sum(axis=0).real
+        return response, synthesise(rates, self.residues, count)
 
 
 def real_form(poles: Complexes) -> Complexes:

@@ -159,9 +159,8 @@ class _Circuit:
         self._time_s = np.arange(round(duration_s / _STEP_S), dtype=float) * _STEP_S
         # The current as d + jq, and its slope, after a unit step of the source on d and on q: (2, 2, times).
         steps = np.array(fit.step(_STEP_S, len(self._time_s))).reshape(2, -1, 2, 2)
-        self._spectra = np.fft.fft(
-            -(steps[:, :, 0] + 1j * steps[:, :, 1]).swapaxes(1, 2), 2 * len(self._time_s)
-        )
+        currents = -(steps[:, :, 0] + 1j * steps[:, :, 1]).swapaxes(1, 2)
+        self._spectra = np.fft.fft(currents, 2 * len(self._time_s))
 
     def _changes(self, source_change_pu: Complexes) -> tuple[Complexes, Complexes]:
         """Of the terminals: di is the step response convolved with the source's increments du, and

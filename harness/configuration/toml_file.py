@@ -16,8 +16,8 @@ SettingsType = TypeVar("SettingsType", bound=BaseModel)
 
 MAX_BYTES = 1_000_000
 
-# Slips that TOML forbids, by what their line looks like.
 _SEPARATOR = re.compile(r"[-\s]")
+# Slips that TOML forbids, by what their line looks like.
 _SYNTAX_HINTS = {
     r"=\s*[-+]?\d+,\d": "Write numbers with a decimal point, and no thousands separator",
     r"[\u2018\u2019\u201c\u201d\u201e]": "Use straight quotes",

@@ -9,6 +9,7 @@ import numpy as np
 
 from analysis.errors import InputError
 from analysis.events.dip_limits import ScrStepsRequirement
+from analysis.events.oscillation import LASTING_PU
 from analysis.events.timing import LEAST_STAY_S
 from analysis.events.weak_grid import GridChange
 from analysis.frequency.response import OperatingPoint, Response
@@ -26,7 +27,7 @@ from sequences.section import Area, Curve, Facts, Limit, Panel, Part, Plot, Tabl
 _TIME = "Time from the clearing, s"
 # The search goes a little beyond the last step.
 _BEYOND = 0.8
-_DECAYS, _LASTING_PU = 0.01, 0.02
+_DECAYS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +39,15 @@ class OnOneGrid:
     @cached_property
     def stability(self) -> Verdict:
         """Whatever a code asks: the device rides through, its power comes back, and what rings decays."""
-        quick = verdict_within(self.change.residual, None, _LASTING_PU)
-        damping = worst_of([verdict_within(self.change.damping, _DECAYS, None), quick]) or quick
+        quick = verdict_within(self.change.residual, None, LASTING_PU)
+        decays = worst_of([verdict_within(self.change.damping, _DECAYS, None), quick]) or quick
         if (
             self.change.ride.loss
-            or damping == "fail"
+            or decays == "fail"
             or self.recovery.low > self.change.observed_s - LEAST_STAY_S
         ):
             return "fail"
-        return damping if math.isfinite(self.recovery.high) else "inconclusive"
+        return decays if math.isfinite(self.recovery.high) else "inconclusive"
 
     @property
     def readings(self) -> dict[str, Reading]:
